@@ -120,9 +120,10 @@ class Claim:
         return stored
 
     def _on_claimed(self, claimed: asyncio.Future[Any]) -> None:
-        if claimed.exception() is None and (reply := claimed.result()):
-            self.driver, self.granted = reply[0].decode(), True
-            self.ticket = Ticket(Parcel(reply[2]), bool(reply[1]))
+        if claimed.exception() is None and len(reply := claimed.result()) > 1:
+            _, driver, alone, job = reply
+            self.driver, self.granted = driver.decode(), True
+            self.ticket = Ticket(Parcel(job), bool(alone))
 
     def _flush_and_gather(self) -> None:
         """The first token leaves at once. Those close behind it leave together."""
@@ -196,7 +197,8 @@ class Claims(Duty):
 
     def revoke(self, call_id: str, *, terminate: bool) -> None:
         """From any thread, end a call that waits, or with `terminate` one that any worker runs."""
-        self.link.soon(self.link.run, scripts.REVOKE, call_id, int(terminate))
+        encoded = call_id.encode(errors="replace")  # Typed at a terminal, it may not be UTF-8.
+        self.link.soon(self.link.run, scripts.REVOKE, encoded, int(terminate))
 
     def add(self, claim: Claim, limits: Limits) -> None:
         self._by_token[claim.token] = claim

@@ -58,10 +58,15 @@ class Connection(asyncio.Protocol):
             await self.ask("SELECT", address.db)
 
     def send(self, command: tuple[Argument, ...], then: Callable[[Any], None]) -> None:
-        """`then` gets the reply, which may be an error. If the connection fails it gets nothing."""
+        """`then` gets the reply, which may be an error, or nothing if the connection fails."""
+        # Replies are matched by order. A waiter whose command never left would get the next one's.
+        try:
+            packed = _packed(command)
+        except Exception as error:
+            raise exceptions.DataError(f"cannot send an argument: {type(error).__name__}") from None
         if not self.failure.done():
             self._waiting.append(then)
-            self._transport.writelines(_packed(command))
+            self._transport.writelines(packed)
 
     async def ask(self, *command: Argument) -> Any:
         reply: asyncio.Future[Any] = asyncio.get_running_loop().create_future()

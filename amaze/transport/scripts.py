@@ -31,7 +31,9 @@ def _with_prelude(body: str) -> str:
 
 
 class Script:
-    def __init__(self, name: str, flags: str = "allow-oom") -> None:
+    def __init__(self, name: str, flags: str = "allow-oom", *, echoes: bool = False) -> None:
+        self.echoes = echoes
+        """Whether the reply starts with the first argument, so that it can be checked."""
         # Only new calls are refused by a full Redis. Those under way may end, which frees memory.
         body = (_FOLDER / f"{name}.lua").read_text(encoding="utf-8")
         keep = f"local KEEP, STALL = {KEEP_SECONDS * 1000}, {STALL_MS}"
@@ -51,7 +53,7 @@ TELL = Script("tell")
 CANCEL = Script("cancel")
 RELEASE = Script("release")
 
-CLAIM = Script("claim")
+CLAIM = Script("claim", echoes=True)
 SEND = Script("send")
 FINISH = Script("finish")
 DISOWN = Script("disown")

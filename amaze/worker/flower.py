@@ -27,7 +27,8 @@ def end_calls(broker_url: str, task_ids: Any, *, running: bool) -> None:
 
     async def end() -> None:
         for call_id in maybe_list(task_ids) or ():
-            await place.link.run(scripts.REVOKE, str(call_id), int(running))
+            encoded = str(call_id).encode(errors="replace")
+            await place.link.run(scripts.REVOKE, encoded, int(running))
 
     try:
         place.link.submit(end()).result(connection.TIMEOUT)

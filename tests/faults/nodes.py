@@ -40,6 +40,11 @@ async def quick(state):
 
 
 @remote_node(GRAPH)
+async def echo(state):
+    return {"cargo": [state["cargo"]]}
+
+
+@remote_node(GRAPH)
 async def brief(state):
     witness = Witness(state)
     await asyncio.sleep(0.05)

@@ -131,3 +131,11 @@ def test_terminating_a_call_on_a_prefork_worker_is_no_takeover(rig):
         run.result()
     assert rig.start("quick", "later").result()
     assert rig.journal.names("start") == ["call", "later"]
+
+
+def test_revoking_an_id_that_is_not_utf_8_leaves_each_run_its_own_result(served):
+    revoke(served, "caf\udce9")
+
+    runs = {number: served.start("echo", job={"cargo": number}) for number in range(6)}
+
+    assert {n: run.result()["cargo"] for n, run in runs.items()} == {n: [n] for n in runs}

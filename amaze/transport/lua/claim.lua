@@ -1,14 +1,14 @@
--- Claims a call for a worker. Returns its driver, whether it must run alone, and its job, or nil
--- if the message is to be dropped.
+-- Claims a call for a worker. Returns the call's id, its driver, whether it must run alone, and
+-- its job. Returns only the id if the message is to be dropped.
 local call, expected, token, queue = unpack(ARGV, 4, 7)
 local running, starts, window = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
 local record = record_of(call)
 local state, attempt, claimant, driver, adoptable, alone, job = unpack(redis.call('HMGET',
   record, 'state', 'attempt', 'token', 'driver', 'adoptable', 'alone', 'job'))
 
-if state == 'running' and claimant == token then return {driver, tonumber(alone), job} end
-if state ~= 'queued' or attempt ~= expected then return nil end
-if discard_orphan(call, driver, adoptable, 0) then return nil end
+if state == 'running' and claimant == token then return {call, driver, tonumber(alone), job} end
+if state ~= 'queued' or attempt ~= expected then return {call} end
+if discard_orphan(call, driver, adoptable, 0) then return {call} end
 
 if running + starts > 0 then
   local held = 'amaze:held:' .. queue
@@ -21,7 +21,7 @@ if running + starts > 0 then
     redis.call('PEXPIRE', held, KEEP)
     notify(driver, call, 'held', attempt)
     wake(queue, math.min(free, 1))
-    return nil
+    return {call}
   end
   if running > 0 then
     redis.call('SADD', 'amaze:running:' .. queue, token)
@@ -36,4 +36,4 @@ end
 redis.call('HSET', record, 'state', 'running', 'token', token, 'claimed_at', now)
 redis.call('SET', result_of(call),
   '{"task_id":' .. cjson.encode(call) .. ',"status":"STARTED","result":null}', 'PX', KEEP)
-return {driver, tonumber(alone), job}
+return {call, driver, tonumber(alone), job}
