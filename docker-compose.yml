@@ -5,7 +5,7 @@ x-password: &password ${AMAZE_PASSWORD:-amazegraph}
 
 x-environment: &environment
   AMAZE_BROKER_URL: redis://:${AMAZE_PASSWORD:-amazegraph}@redis:6379/0
-  AMAZE_NODES: amaze.demo.nodes
+  AMAZE_NODES: amaze.local.demo.nodes
   OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
 
 x-checked: &checked

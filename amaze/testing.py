@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from importlib.util import find_spec
 
-from amaze.cluster import Cluster, Worker
-from amaze.process import StartupError
+from amaze.local.cluster import Cluster, Worker
+from amaze.local.process import StartupError
 
 __all__ = ["Cluster", "StartupError", "Worker"]
 

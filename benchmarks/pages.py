@@ -16,8 +16,8 @@ import redis
 from langgraph.types import Send
 
 from amaze import AmazeGraph, admin, remote_node
-from amaze.cluster import Cluster
-from amaze.process import Process
+from amaze.local.cluster import Cluster
+from amaze.local.process import Process
 from amaze.transport import station
 
 RUNS = 100_000

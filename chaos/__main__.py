@@ -6,7 +6,7 @@ import logging
 import sys
 import time
 
-from amaze.cluster import Cluster
+from amaze.local.cluster import Cluster
 from amaze.transport import station
 from chaos import census, ledger
 from chaos.faults import Faults

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import psutil
 import redis
 
-from amaze.cluster import Worker
+from amaze.local.cluster import Worker
 
 _OF_CALLS = ("call", "value", "task", "held", "running")
 _OF_PROCESSES = ("lease", "inbox", "member", "workers", "nodes")

@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from amaze.cluster import Cluster, Worker
+from amaze.local.cluster import Cluster, Worker
 from chaos import ledger
 from chaos.proxy import Proxy
 

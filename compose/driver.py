@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import Counter
 
-from amaze.demo.graph import build_graph
+from amaze.local.demo.graph import build_graph
 
 QUESTION = "How do ants, bats, bees, beetles, salmon and turtles find their way?"
 RUNS = 20

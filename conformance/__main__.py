@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from amaze.cluster import Cluster
+from amaze.local.cluster import Cluster
 from conformance import runner, suite
 from conformance.verdict import Verdict, expected_failures
 

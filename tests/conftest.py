@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 import redis
 
-from amaze import process
-from amaze.cluster import Cluster
+from amaze.local import process
+from amaze.local.cluster import Cluster
 from amaze.transport import station
 from tests import forked
 

@@ -21,7 +21,7 @@ _forks.set_forkserver_preload(
 
 
 def popen(command, **options):
-    """Stands in for `subprocess.Popen` in `amaze.process`."""
+    """Stands in for `subprocess.Popen` in `amaze.local.process`."""
     python, *arguments = map(str, command)
     flags = arguments[: arguments.index("-m")] if "-m" in arguments else None
     if python != sys.executable or flags not in ([], ["-P"]) or "broker" in arguments[:3]:

@@ -22,6 +22,6 @@ def broker(port: int, directory: str | None) -> None:
     It is the redis-server or valkey-server on PATH, if that is version 7.0 or later. Otherwise
     the first run installs Valkey into your cache directory.
     """
-    from amaze.launch import broker_command
+    from amaze.local.launch import broker_command
 
     os.execv(sys.executable, broker_command(port, directory))

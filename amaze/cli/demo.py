@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from amaze.cluster import Cluster
+    from amaze.local.cluster import Cluster
 
 QUESTION = "How do ants, bats, bees, beetles, salmon and turtles find their way?"
 
@@ -27,7 +27,7 @@ def demo() -> None:
     # SIGTERM then unwinds as Ctrl-C does, which removes the temporary directory.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.secho("Starting a private broker and two Celery workers", bold=True)
-    from amaze.cluster import Cluster
+    from amaze.local.cluster import Cluster
 
     with Cluster() as cluster:
         click.echo(f"  {'broker':<13}  {cluster.url}")
@@ -39,13 +39,13 @@ def demo() -> None:
 def _start_workers(cluster: Cluster) -> None:
     for name, queues in _WORKERS.items():
         worker = cluster.start_worker(
-            "amaze.demo.nodes", queues=queues, name=name, cwd=cluster.directory
+            "amaze.local.demo.nodes", queues=queues, name=name, cwd=cluster.directory
         )
         click.echo(f"  {_colored(name)}  pid {worker.pid}, serves {' and '.join(queues)}")
 
 
 def _run_graph(broker_url: str) -> None:
-    from amaze.demo.graph import build_graph
+    from amaze.local.demo.graph import build_graph
 
     graph = build_graph(broker_url)
     click.secho(f"\n{QUESTION}", bold=True)

@@ -44,7 +44,8 @@ def dev(
     All listen on 127.0.0.1. Without --broker-port, a broker that already runs at AMAZE_BROKER_URL
     is used, and left running.
     """
-    from amaze import admin, devstack, settings
+    from amaze import admin, settings
+    from amaze.local import devstack
     from amaze.transport import address
 
     url = f"redis://{devstack.HOST}:{broker_port}/0" if broker_port else settings.broker_url()

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import amaze
-from amaze.cluster import Cluster
+from amaze.local.cluster import Cluster
 from benchmarks.contenders.contender import SLOTS, Builder, Contender
 
 

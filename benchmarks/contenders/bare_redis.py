@@ -14,7 +14,7 @@ from langgraph.graph import StateGraph
 from redis.asyncio import Redis
 from redis.asyncio.client import PubSub
 
-from amaze.cluster import Cluster
+from amaze.local.cluster import Cluster
 from benchmarks.contenders.contender import Builder, Contender
 from benchmarks.contenders.launch import running_worker
 from benchmarks.workers.bare_redis import CALLS, REPLIES, connect

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from amaze.cluster import Cluster
-from amaze.process import Process
+from amaze.local.cluster import Cluster
+from amaze.local.process import Process
 from benchmarks.contenders.contender import TIMEOUT
 from benchmarks.workers import READY
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from langgraph.graph import StateGraph
 
-from amaze.cluster import Cluster
+from amaze.local.cluster import Cluster
 from benchmarks.contenders.contender import SLOTS, TIMEOUT, Builder, Contender
 from benchmarks.contenders.launch import running_worker
 from benchmarks.workers.plain_celery import create_app

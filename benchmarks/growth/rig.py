@@ -15,7 +15,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Send
 
 from amaze import AmazeGraph
-from amaze.cluster import Cluster, Worker
+from amaze.local.cluster import Cluster, Worker
 from benchmarks.growth import nodes
 
 MB = 2**20

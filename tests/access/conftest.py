@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from amaze.cluster import Cluster
+from amaze.local.cluster import Cluster
 from amaze.transport import station
 from tests.acceptance.command import Command
 from tests.access.servers import Certificates, Server

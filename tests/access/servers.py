@@ -6,7 +6,7 @@ from urllib.parse import quote, urlencode
 import redis
 import trustme
 
-from amaze.process import Process
+from amaze.local.process import Process
 from broker import server_executable
 from tests.acceptance.command import free_port
 

@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from amaze.cluster import _free_port
-from amaze.process import Process
+from amaze.local.cluster import _free_port
+from amaze.local.process import Process
 from tests.durable import install_redis, module_server
 
 WORKDIR = Path(__file__).parents[2] / "compose"

@@ -6,7 +6,7 @@ import sys
 
 import httpx
 
-from amaze.process import Process
+from amaze.local.process import Process
 from tests.acceptance.command import free_port
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from amaze import admin
-from amaze.cluster import _free_port
-from amaze.process import Process
+from amaze.local.cluster import _free_port
+from amaze.local.process import Process
 from tests.docs import pages
 
 

@@ -8,8 +8,8 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-from amaze.cluster import _free_port
-from amaze.process import Process
+from amaze.local.cluster import _free_port
+from amaze.local.process import Process
 from tests.durable import install_redis
 
 

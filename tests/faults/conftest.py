@@ -1,6 +1,6 @@
 import pytest
 
-from amaze.cluster import Cluster
+from amaze.local.cluster import Cluster
 from tests.faults.rig import Rig
 
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import redis
 
 from amaze import admin
-from amaze.process import Process
+from amaze.local.process import Process
 from amaze.transport import station
 from chaos.proxy import Proxy
 from tests.faults.journal import PATIENCE, Journal, until

@@ -9,7 +9,7 @@ import redis
 from langgraph.checkpoint.memory import InMemorySaver
 
 from amaze import AmazeGraphError
-from amaze.process import Process
+from amaze.local.process import Process
 from tests.acceptance.command import CELERY, free_port, wait_for
 from tests.observing.nodes import MODULE, SECRET, graph_of
 

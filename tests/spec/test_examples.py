@@ -11,8 +11,8 @@ from unittest import mock
 import pytest
 import yaml
 
-from amaze.cluster import Cluster
-from amaze.process import Process
+from amaze.local.cluster import Cluster
+from amaze.local.process import Process
 from tests.spec.stand_in import StandIn
 from tests.spec.workspace import EXAMPLES, Workspace
 

@@ -8,7 +8,7 @@ from unittest import mock
 
 import pytest
 
-from amaze.process import Process
+from amaze.local.process import Process
 from tests.durable.module_server import redis_with_modules
 
 

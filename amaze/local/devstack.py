@@ -10,9 +10,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from amaze import admin, launch
+from amaze import admin
 from amaze.errors import BrokerUnavailable, ConfigurationError
-from amaze.process import Process, StartupError
+from amaze.local import launch
+from amaze.local.process import Process, StartupError
 
 HOST = "127.0.0.1"
 

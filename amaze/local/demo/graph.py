@@ -5,7 +5,7 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
 from amaze import AmazeGraph
-from amaze.demo.nodes import Assignment, Research
+from amaze.local.demo.nodes import Assignment, Research
 
 
 def build_graph(broker_url: str) -> CompiledStateGraph[Research]:

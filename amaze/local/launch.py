@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from amaze.process import Process
+from amaze.local.process import Process
 
 # The first start may have to download the server.
 _TIMEOUT = 300

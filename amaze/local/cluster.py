@@ -10,9 +10,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
-from amaze import admin, launch
+from amaze import admin
 from amaze.errors import ConfigurationError
-from amaze.process import Process
+from amaze.local import launch
+from amaze.local.process import Process
 
 # Below the ports that the system gives to clients, which could take that of a stopped broker.
 _PORTS = range(10_000, 32_000)

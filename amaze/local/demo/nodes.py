@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 from langgraph.config import get_config, get_stream_writer
 
 from amaze import current_call, remote_node
-from amaze.demo.corpus import NOTES, best_note, words
+from amaze.local.demo.corpus import NOTES, best_note, words
 
 
 class Research(TypedDict, total=False):

@@ -1,0 +1,1 @@
+"""Runs a broker, workers and the demo on this machine, for the CLI and for tests."""
