@@ -12,4 +12,4 @@ ENV PATH=/opt/venv/bin:$PATH PYTHONUNBUFFERED=1
 WORKDIR /app
 COPY compose/ .
 USER 10001
-CMD ["celery", "-A", "workers", "worker"]
+CMD ["celery", "-A", "amaze.worker", "worker"]

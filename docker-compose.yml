@@ -50,15 +50,15 @@ services:
 
   planner:
     <<: *worker
-    command: celery -A workers worker -Q demo.planner -n planner@%h
+    command: celery -A amaze.worker worker -Q demo.planner -n planner@%h
 
   researcher:
     <<: *worker
-    command: celery -A workers worker -Q demo.researcher -n researcher@%h
+    command: celery -A amaze.worker worker -Q demo.researcher -n researcher@%h
 
   writer:
     <<: *worker
-    command: celery -A workers worker -Q demo.writer -n writer@%h
+    command: celery -A amaze.worker worker -Q demo.writer -n writer@%h
 
   dashboard:
     <<: *service
@@ -74,7 +74,7 @@ services:
 
   flower:
     <<: *service
-    command: celery -A workers flower --address=0.0.0.0 --port=5555
+    command: celery -A amaze.worker flower --address=0.0.0.0 --port=5555
     environment:
       <<: *environment
       FLOWER_BASIC_AUTH: amaze:${AMAZE_PASSWORD:-amazegraph}
