@@ -100,7 +100,7 @@ def _dashboard(cluster: Cluster) -> Iterator[httpx.Client]:
         port = probe.getsockname()[1]
     process = Process(
         "The dashboard",
-        [sys.executable, "-P", "-m", "dashboard", f"--port={port}"],
+        [sys.executable, "-P", "-m", "amaze", "dashboard", f"--port={port}"],
         log_file=cluster.directory / "dashboard.log",
         env={**os.environ, "AMAZE_BROKER_URL": cluster.url, "AMAZE_DASHBOARD_TOKEN": ""},
     )

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from broker.errors import BrokerError
+from .errors import BrokerError
 
 MINIMUM_VERSION = (7, 0)
 
@@ -56,7 +56,7 @@ def _install_once(prefix: Path) -> None:
         print(f"Installing valkey-server into {prefix} (first run only)", file=sys.stderr)
         shutil.rmtree(prefix, ignore_errors=True)
         installer = subprocess.run(
-            [sys.executable, "-P", "-m", "broker.install", prefix],
+            [sys.executable, "-P", Path(__file__).with_name("install.py"), prefix],
             # The installer shares the lock, as it outlives this process if that is killed.
             pass_fds=[lock.fileno()],
             capture_output=True,

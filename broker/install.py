@@ -1,4 +1,4 @@
-"""Installs conda-forge's valkey-server: `python -m broker.install PREFIX`.
+"""Installs conda-forge's valkey-server: `python install.py PREFIX`.
 
 It is a process of its own because py-rattler often crashes at interpreter exit.
 """

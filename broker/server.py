@@ -4,17 +4,21 @@ import errno
 import fcntl
 import os
 import select
+import signal
 import socket
 from pathlib import Path
 from typing import NoReturn
 
-from broker.errors import BrokerError
-from broker.executable import server_executable
+from .errors import BrokerError
+from .executable import server_executable
 
 HOST = "127.0.0.1"
 
 
-def serve(port: int, directory: Path) -> NoReturn:
+def serve(port: int, data_directory: str | None) -> NoReturn:
+    # Until the server replaces this process, Ctrl-C has nothing to clean up and needs no traceback.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    directory = Path(data_directory or _default_directory(port)).absolute()
     _check_port(port)
     _lock(directory)
     executable = server_executable()
@@ -32,6 +36,11 @@ def serve(port: int, directory: Path) -> NoReturn:
     # The server logs to its standard output, and ours is for the URL alone.
     os.dup2(2, 1)
     os.execv(executable, [str(executable), *arguments])
+
+
+def _default_directory(port: int) -> Path:
+    data_home = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share")
+    return data_home / "amazegraph" / f"broker-{port}"
 
 
 def _check_port(port: int) -> None:

@@ -8,8 +8,9 @@ from fastapi.responses import JSONResponse, Response
 from pydantic_core import to_json
 
 from amaze import admin
-from dashboard import bodies, rendering
-from dashboard.pages import run as run_page
+
+from . import bodies, rendering
+from .pages import run as run_page
 
 router = APIRouter()
 

@@ -9,10 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from amaze import admin
-from dashboard import api, metrics, rendering
-from dashboard.guard import Guard
-from dashboard.options import Options
-from dashboard.pages import cache, failures, nodes, runs, workers
+
+from . import api, metrics, rendering
+from .guard import Guard
+from .options import Options
+from .pages import cache, failures, nodes, runs, workers
 
 
 def create(options: Options) -> FastAPI:

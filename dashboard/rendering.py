@@ -8,10 +8,11 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from amaze import admin
-from dashboard import formats, links
+
+from . import formats, links
 
 _templates = jinja2.Environment(
-    loader=jinja2.PackageLoader("dashboard"),
+    loader=jinja2.PackageLoader(__package__),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,

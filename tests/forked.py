@@ -24,7 +24,7 @@ def popen(command, **options):
     """Stands in for `subprocess.Popen` in `amaze.local.process`."""
     python, *arguments = map(str, command)
     flags = arguments[: arguments.index("-m")] if "-m" in arguments else None
-    if python != sys.executable or flags not in ([], ["-P"]) or "broker" in arguments[:3]:
+    if python != sys.executable or flags not in ([], ["-P"]) or "broker" in arguments[:4]:
         return subprocess.Popen(command, **options)
     return Fork(arguments[len(flags) + 1 :], safe_path=bool(flags), **options)
 

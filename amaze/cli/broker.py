@@ -1,8 +1,5 @@
 """`amaze broker`."""
 
-import os
-import sys
-
 import click
 
 
@@ -22,6 +19,9 @@ def broker(port: int, directory: str | None) -> None:
     It is the redis-server or valkey-server on PATH, if that is version 7.0 or later. Otherwise
     the first run installs Valkey into your cache directory.
     """
-    from amaze.local.launch import broker_command
+    from amaze.bundled.broker import BrokerError, server
 
-    os.execv(sys.executable, broker_command(port, directory))
+    try:
+        server.serve(port, directory)
+    except BrokerError as error:
+        raise click.ClickException(str(error)) from error

@@ -1,7 +1,6 @@
 """`amaze dashboard`."""
 
-import os
-import sys
+import contextlib
 
 import click
 
@@ -19,6 +18,7 @@ def dashboard(host: str, port: int) -> None:
 
     The broker is the one at AMAZE_BROKER_URL.
     """
-    # Without -P, a dashboard.py in the working directory would shadow ours.
-    command = [sys.executable, "-P", "-m", "dashboard", f"--host={host}", f"--port={port}"]
-    os.execv(sys.executable, command)
+    with contextlib.suppress(KeyboardInterrupt):
+        from amaze.bundled.dashboard import server
+
+        server.serve(host, port)

@@ -50,7 +50,7 @@ class DevStack:
     def start_pages(self, dashboard_port: int, flower_port: int) -> None:
         dashboard = self._start(
             "dashboard",
-            *("dashboard", "--host", HOST, "--port", str(dashboard_port)),
+            *("amaze", "dashboard", "--host", HOST, "--port", str(dashboard_port)),
             AMAZE_FLOWER_URL=f"http://{HOST}:{flower_port}",
         )
         flower = self._start(
@@ -98,7 +98,7 @@ class DevStack:
 
     def _start(self, name: str, *module_and_arguments: str, **env: str) -> Process:
         self._shown[name] = 0
-        # Without -P, a dashboard.py in the working directory would shadow ours.
+        # -P keeps modules in the working directory from shadowing those that the command imports.
         self._running[name] = process = Process(
             f"The {name} process",
             [sys.executable, "-P", "-m", *module_and_arguments],

@@ -9,15 +9,12 @@ from amaze.local.process import Process
 _TIMEOUT = 300
 
 
-def broker_command(port: int, directory: str | Path | None) -> list[str]:
-    options = [f"--port={port}", *([f"--dir={directory}"] if directory else [])]
-    # Without -P, a broker.py in the working directory would shadow ours.
-    return [sys.executable, "-P", "-m", "broker", *options]
-
-
 def start_broker(port: int, directory: str | Path | None, log_file: Path) -> Process:
     """Return the broker once it is ready. One that does not get so far is ended."""
-    broker = Process("The broker", broker_command(port, directory), log_file=log_file)
+    options = [f"--port={port}", *([f"--dir={directory}"] if directory else [])]
+    # -P keeps modules in the working directory from shadowing those that the command imports.
+    command = [sys.executable, "-P", "-m", "amaze", "broker", *options]
+    broker = Process("The broker", command, log_file=log_file)
     try:
         broker.wait_until_ready(lambda: "Broker ready" in broker.log or None, _TIMEOUT)
     except BaseException:

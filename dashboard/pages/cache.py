@@ -6,7 +6,8 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from amaze import admin
-from dashboard import links, rendering
+
+from .. import links, rendering
 
 router = APIRouter()
 

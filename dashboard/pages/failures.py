@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from amaze import admin
-from dashboard import rendering
+
+from .. import rendering
 
 router = APIRouter()
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Request, Response
 
 from amaze import admin
-from dashboard import rendering
+
+from .. import rendering
 
 router = APIRouter()
 

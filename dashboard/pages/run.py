@@ -8,9 +8,10 @@ from typing import Annotated, Literal
 from fastapi import Query, Request, Response
 
 from amaze import admin
-from dashboard import rendering
-from dashboard.run import drawing, holdups, steps, timeline
-from dashboard.run.steps import Step
+
+from .. import rendering
+from ..run import drawing, holdups, steps, timeline
+from ..run.steps import Step
 
 _SIZE = 50
 

@@ -5,7 +5,8 @@ from collections import defaultdict
 from fastapi import APIRouter, Request, Response
 
 from amaze import admin
-from dashboard import rendering
+
+from .. import rendering
 
 router = APIRouter()
 

@@ -4,10 +4,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from amaze import admin
-from dashboard import formats
-from dashboard.run import layout, route, steps
-from dashboard.run.route import END, START
-from dashboard.run.steps import Step
+
+from .. import formats
+from . import layout, route, steps
+from .route import END, START
+from .steps import Step
 
 _MOST_NODES, _MOST_EDGES = 120, 400
 _LONGEST_NAME = 24

@@ -4,7 +4,8 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from amaze import admin
-from dashboard.run.steps import Step
+
+from .steps import Step
 
 _MOST_LOCATED = 500
 _ORDER = ("unserved", "lost", "held", "queued", "running", "local", "unknown")

@@ -3,7 +3,8 @@
 import itertools
 
 from amaze import admin
-from dashboard.run.steps import Step
+
+from .steps import Step
 
 START, END = "__start__", "__end__"
 

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import NamedTuple
 
-from dashboard.run.steps import Step
+from .steps import Step
 
 _COLUMNS = 240
 _HEIGHT = 30

@@ -7,11 +7,13 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import httpx
 import pytest
 
-from tests.acceptance.command import CELERY
+from tests.acceptance.command import CELERY, free_port
 
 CHECKOUT = Path(__file__).parents[2]
+NAMES = ("broker", "dashboard", "workers")
 
 NODES = """
 import os
@@ -48,6 +50,24 @@ def test_driver(amaze_cluster, capsys):
     assert capsys.readouterr().out == f"hello from {worker.pid}\\n"
 """
 
+PYPROJECT = f"""
+build-system = {{ requires = ["hatchling"], build-backend = "hatchling.build" }}
+project = {{ name = "shop", version = "1" }}
+tool.hatch.build.targets.wheel = {{ packages = {list(NAMES)}, dev-mode-dirs = ["."] }}
+"""
+
+# setuptools makes a flat project editable with such a finder, which Python asks after sys.path.
+FINDER = """
+import sys
+from importlib.machinery import PathFinder
+
+class Finder:
+    def find_spec(name, path, target=None):
+        return PathFinder.find_spec(name, [{project!r}])
+
+sys.meta_path.append(Finder)
+"""
+
 
 def run(*command, cwd):
     subprocess.run(command, cwd=cwd, check=True)
@@ -59,41 +79,77 @@ def copy_of_checkout(directory):
     return shutil.copytree(CHECKOUT, directory / "source", ignore=ignore)
 
 
-def install(requirement, directory):
-    """Install into a new environment that borrows this one's dependencies, to save a download."""
-    environment = directory / "environment"
-    venv.create(environment, symlinks=True)
-    (packages,) = environment.glob("lib/*/site-packages")
+def new_environment(directory):
+    """Return the `bin` of an environment that borrows this one's packages, to save a download."""
+    venv.create(directory / "environment", symlinks=True)
+    scripts = directory / "environment" / "bin"
     # Python does not follow the .pth files in a borrowed directory, so the checkout stays hidden.
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (site_packages(scripts) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return scripts
+
+
+def site_packages(scripts):
+    (packages,) = scripts.parent.glob("lib/*/site-packages")
+    return packages
+
+
+def modules(scripts):
+    return {path for path in site_packages(scripts).rglob("*") if path.suffix in (".py", ".pth")}
+
+
+def pip(scripts, *arguments):
+    run(scripts / "python", "-m", "pip", *arguments, cwd=scripts.parent)
+
+
+def install(scripts, *requirement):
     offline = ("--no-index", "--no-deps", "--no-build-isolation", "--ignore-installed")
-    run(environment / "bin/python", "-m", "pip", "install", *offline, requirement, cwd=directory)
-    assert (packages / "amaze" / "py.typed").exists()
-    return environment / "bin"
+    pip(scripts, "install", *offline, *requirement)
+
+
+def write_own_packages(directory):
+    """Importing one of these packages ends the process, and names the package as the project's own."""
+    for name in NAMES:
+        (directory / name).mkdir(parents=True)
+        (directory / name / "__init__.py").write_text(f"raise SystemExit('own {name}')")
+    (directory / "pyproject.toml").write_text(PYPROJECT)
+    return directory
+
+
+def assert_own_packages_win(scripts, start):
+    for name in NAMES:
+        imported = start(scripts / "python", "-c", f"import {name}")
+        assert imported.one_line_error() == f"own {name}\n"
 
 
 @pytest.fixture(scope="module")
-def from_wheel(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("wheel")
-    source = copy_of_checkout(directory)
+def wheel(tmp_path_factory):
+    source = copy_of_checkout(tmp_path_factory.mktemp("wheel"))
     run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
-    return install(next(source.glob("dist/*.whl")), directory)
+    return next(source.glob("dist/*.whl"))
 
 
 @pytest.fixture(scope="module")
-def from_git(tmp_path_factory):
-    directory = tmp_path_factory.mktemp("git")
-    source = copy_of_checkout(directory)
+def git_url(tmp_path_factory):
+    source = copy_of_checkout(tmp_path_factory.mktemp("git"))
     git = ("git", "-c", "user.name=Ada", "-c", "user.email=ada@example.org")
     run(*git, "init", cwd=source)
     run(*git, "add", ".", cwd=source)
     run(*git, "commit", "--no-verify", "--no-gpg-sign", "--message=Copy", cwd=source)
-    return install(f"git+{source.as_uri()}", directory)
+    return f"git+{source.as_uri()}"
 
 
-@pytest.fixture(params=["from_wheel", "from_git"])
-def scripts(request):
+@pytest.fixture(scope="module", params=["wheel", "git_url"])
+def amazegraph(request):
+    """What a user gives to `pip install`."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="module")
+def scripts(amazegraph, tmp_path_factory):
+    """The `bin` of a shared environment with AmazeGraph alone."""
+    scripts = new_environment(tmp_path_factory.mktemp("shared"))
+    install(scripts, amazegraph)
+    return scripts
 
 
 @pytest.fixture
@@ -104,11 +160,72 @@ def project(tmp_path):
     return tmp_path
 
 
-def test_demo_passes_beside_a_users_own_broker_and_workers_modules(scripts, start, tmp_path):
-    for name in ("broker.py", "workers.py"):
-        (tmp_path / name).write_text("raise SystemExit('the wrong module was imported')")
+def test_install_takes_no_name_that_a_project_might_use(scripts):
+    names = {path.name for path in site_packages(scripts).iterdir()}
+
+    assert {name for name in names if "amaze" not in name} <= {"__pycache__", "borrowed.pth"}
+    assert (site_packages(scripts) / "amaze" / "py.typed").exists()
+
+
+def test_demo_runs_outside_the_checkout(scripts, start):
+    assert "Report" in start(scripts / "amaze", "demo").output()
+
+
+def test_demo_runs_beside_own_packages_in_the_working_directory(scripts, start, tmp_path):
+    write_own_packages(tmp_path)
+
+    assert "Report" in start(scripts / "amaze", "demo", PYTHONPATH=tmp_path).output()
+    assert_own_packages_win(scripts, start)
+
+
+@pytest.mark.parametrize("flags", [[], ["--editable"]], ids=["installed", "editable"])
+def test_demo_runs_beside_own_packages_and_uninstalling_leaves_them_whole(
+    amazegraph, flags, start, tmp_path
+):
+    scripts = new_environment(tmp_path)
+    install(scripts, *flags, write_own_packages(tmp_path / "shop"))
+    before = modules(scripts)
+    install(scripts, amazegraph)
 
     assert "Report" in start(scripts / "amaze", "demo").output()
+    assert_own_packages_win(scripts, start)
+
+    pip(scripts, "uninstall", "--yes", "amazegraph")
+
+    assert modules(scripts) == before
+    assert_own_packages_win(scripts, start)
+
+
+def test_own_packages_behind_an_editable_installs_finder_win(wheel, start, tmp_path):
+    scripts, project = new_environment(tmp_path), write_own_packages(tmp_path / "shop")
+    (site_packages(scripts) / "shop_finder.py").write_text(FINDER.format(project=str(project)))
+    (site_packages(scripts) / "__editable__.shop-1.pth").write_text("import shop_finder")
+
+    install(scripts, wheel)
+
+    assert_own_packages_win(scripts, start)
+
+
+def test_own_workers_folder_wins_without_an_init_file(scripts, start, tmp_path):
+    (tmp_path / "workers").mkdir()
+    (tmp_path / "workers" / "billing.py").write_text("print('billing')")
+
+    assert start(scripts / "python", "-c", "import workers.billing").output() == "billing\n"
+
+
+def test_dev_serves_a_projects_own_workers_package_and_both_pages(scripts, start, tmp_path):
+    write_own_packages(tmp_path)
+    (tmp_path / "workers" / "__init__.py").write_text(NODES)
+    ports = {name: free_port() for name in ("broker", "dashboard", "flower")}
+    options = [f"--{name}-port={port}" for name, port in ports.items()]
+
+    dev = start(scripts / "amaze", "dev", "-I", "workers", "--dir=data", *options)
+    dev.read_until("Serving my_graph.researcher")
+
+    dashboard = f"http://127.0.0.1:{ports['dashboard']}"
+    assert "researcher" in httpx.get(dashboard, headers={"accept": "text/html"}).text
+    assert httpx.get(f"{dashboard}/static/live.js").status_code == 200
+    assert httpx.get(f"http://127.0.0.1:{ports['flower']}").status_code == 200
 
 
 def test_users_own_nodes_run_under_the_celery_command(scripts, project, amaze_cluster, start):
@@ -120,7 +237,7 @@ def test_users_own_nodes_run_under_the_celery_command(scripts, project, amaze_cl
     assert driver.output() == f"hello from {worker.process.pid}\n"
 
 
-def test_users_own_tests_get_the_cluster_fixture(from_wheel, project, start):
+def test_users_own_tests_get_the_cluster_fixture(scripts, project, start):
     (project / "test_driver.py").write_text(TEST)
 
-    assert "1 passed" in start(from_wheel / "python", "-m", "pytest").output()
+    assert "1 passed" in start(scripts / "python", "-m", "pytest").output()

@@ -46,7 +46,8 @@ def test_one_variable_replaces_the_default_password_everywhere(resolve):
 
 def test_build_context_holds_every_package_of_the_wheel():
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
-    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    wheel = project["tool"]["hatch"]["build"]["targets"]["wheel"]
+    packages = [Path(path).parts[0] for path in [*wheel["only-include"], *wheel["force-include"]]]
     rules = (CHECKOUT / ".dockerignore").read_text().splitlines()
 
     assert {f"!{name}" for name in [*packages, project["project"]["readme"]]} <= set(rules)

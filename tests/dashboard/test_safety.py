@@ -28,7 +28,7 @@ def test_beyond_loopback_it_answers_to_addresses_and_listed_names(monkeypatch):
 
 
 def test_port_in_use_is_one_line(http, url):
-    command = [sys.executable, "-m", "dashboard", f"--port={http.base_url.port}"]
+    command = [sys.executable, "-m", "amaze", "dashboard", f"--port={http.base_url.port}"]
     ended = subprocess.run(command, env=environment(url), capture_output=True, text=True)
     assert (ended.returncode, len(ended.stderr.splitlines())) == (1, 1)
     assert "--port" in ended.stderr
