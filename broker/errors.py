@@ -1,4 +1,4 @@
-"""The one error of this package. Those of `amaze` would make it import LangGraph."""
+"""The broker's error. It is not in `amaze.errors`, which imports LangGraph and so is slow."""
 
 
 class BrokerError(Exception):

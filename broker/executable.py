@@ -1,4 +1,4 @@
-"""Finds a server program: on PATH, else in the user's cache, where it is installed once."""
+"""Finds a Redis or Valkey server on PATH, or else installs Valkey into the user's cache."""
 
 import fcntl
 import os
@@ -57,7 +57,7 @@ def _install_once(prefix: Path) -> None:
         shutil.rmtree(prefix, ignore_errors=True)
         installer = subprocess.run(
             [sys.executable, "-P", Path(__file__).with_name("install.py"), prefix],
-            # The installer shares the lock, as it outlives this process if that is killed.
+            # The installer inherits the lock, because it runs on if this process is killed.
             pass_fds=[lock.fileno()],
             capture_output=True,
             text=True,

@@ -1,6 +1,6 @@
 """Installs conda-forge's valkey-server: `python install.py PREFIX`.
 
-It is a process of its own because py-rattler often crashes at interpreter exit.
+The installer runs in a process of its own because py-rattler often crashes at interpreter exit.
 """
 
 import asyncio

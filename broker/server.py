@@ -1,4 +1,4 @@
-"""Turns this process into the server, so that a signal to the command is one to the server."""
+"""Replaces this process with the server, so that signals to `amaze broker` reach the server."""
 
 import errno
 import fcntl
@@ -33,7 +33,7 @@ def serve(port: int, data_directory: str | None) -> NoReturn:
     }
     arguments = [word for name, value in options.items() for word in (f"--{name}", value)]
     _announce_when_ready(port)
-    # The server logs to its standard output, and ours is for the URL alone.
+    # Send the server's log to standard error, so that standard output holds only the URL.
     os.dup2(2, 1)
     os.execv(executable, [str(executable), *arguments])
 
@@ -52,7 +52,7 @@ def _check_port(port: int) -> None:
 
 
 def _lock(directory: Path) -> None:
-    """Take a lock that the server inherits, and so holds for as long as it lives."""
+    """Lock the data directory. The server inherits the lock, and holds it until it exits."""
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = os.open(directory / "lock", os.O_WRONLY | os.O_CREAT, 0o600)
@@ -66,7 +66,7 @@ def _lock(directory: Path) -> None:
 
 
 def _announce_when_ready(port: int) -> None:
-    """Leave a process that prints the URL once the server has loaded its data, and then ends."""
+    """Fork a process that prints the URL once the server has loaded its data, and then ends."""
     server_pid = os.getpid()
     server_ended, held_by_server = os.pipe()
     if child := os.fork():
@@ -75,7 +75,7 @@ def _announce_when_ready(port: int) -> None:
         os.set_inheritable(held_by_server, True)
         return
     try:
-        # A second fork, as the server does not reap a child that it did not start.
+        # Fork twice: the server would not reap a direct child, which would stay a zombie.
         if os.fork() == 0:
             os.close(held_by_server)
             while not select.select([server_ended], [], [], 0.01)[0]:
@@ -93,5 +93,5 @@ def _is_ready(port: int, server_pid: int) -> bool:
             info = connection.makefile("rb").read().split()
     except OSError:
         return False
-    # Another server may have taken the port since it was checked.
+    # Another server may have taken the port since _check_port found the port free.
     return b"process_id:%d" % server_pid in info and b"loading:0" in info

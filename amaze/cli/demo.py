@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 QUESTION = "How do ants, bats, bees, beetles, salmon and turtles find their way?"
 
-# Both serve the researcher, so they share the fan-out.
+# Both workers serve the researcher, so they share the fan-out.
 _WORKERS = {
     "worker-1@demo": ("demo.planner", "demo.researcher"),
     "worker-2@demo": ("demo.researcher", "demo.writer"),
@@ -24,7 +24,7 @@ _COLORS = dict(zip(_WORKERS, ("cyan", "magenta"), strict=True))
 @click.command()
 def demo() -> None:
     """Run a small research graph on a private broker and two workers."""
-    # SIGTERM then unwinds as Ctrl-C does, which removes the temporary directory.
+    # Treat SIGTERM as Ctrl-C, so that the cluster still removes its temporary directory.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     click.secho("Starting a private broker and two Celery workers", bold=True)
     from amaze.local.cluster import Cluster

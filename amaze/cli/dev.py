@@ -66,7 +66,7 @@ def dev(
             admin.nodes(url)
             _show("broker", f"{where} (already running)")
         edits = _edits()
-        next(edits)  # From here on, no edit is missed.
+        next(edits)  # Start watching before the worker imports anything, to miss no edit.
         stack.restart_worker(modules)
         stack.start_pages(dashboard_port, flower_port)
         _show("dashboard", f"http://{devstack.HOST}:{dashboard_port}")
@@ -84,7 +84,7 @@ def dev(
 
 
 def _edits() -> Iterator[list[str]]:
-    """The paths that have changed, or none, about five times a second."""
+    """Yield the newly changed paths about five times a second, as an empty list if none."""
     import watchfiles
 
     sources = watchfiles.PythonFilter(extra_extensions=(".toml", ".yaml", ".yml", ".env"))
@@ -99,7 +99,7 @@ def _edits() -> Iterator[list[str]]:
 
 
 def _stop_once(*_: object) -> None:
-    """A second Ctrl-C must not cut the clean-up short, which takes a few seconds at most."""
+    """Raise KeyboardInterrupt, and ignore later signals, which would cut the clean-up short."""
     for number in _STOPS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt

@@ -15,7 +15,7 @@ from amaze.errors import ConfigurationError
 from amaze.local import launch
 from amaze.local.process import Process
 
-# Below the ports that the system gives to clients, which could take that of a stopped broker.
+# Below the ephemeral range, so that no outgoing connection takes a stopped broker's port.
 _PORTS = range(10_000, 32_000)
 
 
@@ -24,7 +24,10 @@ class Worker(Process):
 
 
 class Cluster:
-    """Starts a broker on entry, unless given the `url` of one, and ends all it started on exit."""
+    """A broker and its workers, which end when the `with` block does.
+
+    Given the `url` of a running broker, a cluster starts and ends only workers.
+    """
 
     def __init__(self, url: str | None = None) -> None:
         self._port = None if url else _free_port()
@@ -51,14 +54,14 @@ class Cluster:
             if self._port:
                 worker.kill()
             else:
-                # The broker lives on, and would list a killed worker until its lease ran out.
+                # A shared broker would go on listing a killed worker until its lease ran out.
                 worker.stop(timeout=5)
         if self._broker:
             self._broker.kill()
         self._temporary.cleanup()
 
     def start_broker(self) -> None:
-        """Start the broker, with the port and data that it had before `stop_broker`."""
+        """Start the broker, which after `stop_broker` gets the same port and data again."""
         if not self._port:
             raise ConfigurationError("This cluster was given a URL, so it has no broker to start.")
         if not self._broker:
@@ -66,7 +69,7 @@ class Cluster:
             self._broker = launch.start_broker(self._port, data, log_file)
 
     def stop_broker(self, *, kill: bool = False) -> None:
-        """Shut the broker down, cleanly unless told to `kill` it, and keep its data."""
+        """Stop the broker with SIGTERM, or with SIGKILL if `kill` is set. Its data is kept."""
         if not self._port:
             raise ConfigurationError("This cluster was given a URL, so it has no broker to stop.")
         if self._broker:
@@ -86,7 +89,7 @@ class Cluster:
     ) -> Worker:
         """Start a worker for the handlers in `modules`, and return once it serves its queues.
 
-        The worker can import whatever this process can. `env` adds to its environment.
+        The worker can import whatever this process can. `env` adds environment variables.
         """
         queues = queues.split(",") if isinstance(queues, str) else queues or ()
         key = f"worker-{secrets.token_hex(3)}"
@@ -121,7 +124,7 @@ class Cluster:
         }
 
     def _member_name(self, worker: Worker, queues: Sequence[str]) -> str | None:
-        """Return the worker's full name, once the broker lists it on all of `queues`."""
+        """Return the worker's full name, or None until the broker lists it on all of `queues`."""
         names = {
             node.queue: member.name
             for node in admin.nodes(self.url)

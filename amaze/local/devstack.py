@@ -18,12 +18,15 @@ from amaze.local.process import Process, StartupError
 HOST = "127.0.0.1"
 
 _PAGE_SECONDS = 60
-# A call that needs longer is taken over by the next worker.
+# How long a process has to stop. A call that is cut short runs again on the next worker.
 _GRACE_SECONDS = 3
 
 
 class DevStack:
-    """Ends all that it started on exit. `show` takes a process's name and a line about it."""
+    """A broker, a worker, the dashboard and Flower, which end when the `with` block does.
+
+    `show(name, line)` prints one line from, or about, the process called `name`.
+    """
 
     def __init__(self, broker_url: str, show: Callable[[str, str], None]) -> None:
         self._url = broker_url
@@ -39,7 +42,7 @@ class DevStack:
     def __exit__(self, *exc_info: object) -> None:
         with contextlib.ExitStack() as exits:
             exits.callback(self._temporary.cleanup)
-            # The broker started first, so it stops last.
+            # Callbacks run in reverse order, so the broker stops after its clients.
             for process in self._running.values():
                 exits.callback(process.stop, _GRACE_SECONDS)
 
@@ -71,12 +74,12 @@ class DevStack:
             # Without -E, Flower would miss the calls of a worker's first five seconds.
             *("celery", "--quiet", "-A", "amaze.worker", "worker", "-E"),
             *("-n", f"dev-{os.getpid()}@%h", *(["-I", ",".join(modules)] if modules else [])),
-            # Python takes bytecode for fresh if the source has the same size and second.
+            # Cached bytecode would hide an edit of the same size made within the same second.
             PYTHONDONTWRITEBYTECODE="1",
         )
 
     def attend(self) -> None:
-        """Show what has happened since the last time. Only the worker may end without the rest."""
+        """Show the processes' new output. Raise if any process but the worker has ended."""
         for name, process in list(self._running.items()):
             status = _status(process)
             self._relay(name)
@@ -120,7 +123,7 @@ class DevStack:
 
 
 def check_ports(ports: dict[str, int]) -> None:
-    """`ports` has each port under the option that sets it."""
+    """Raise unless every port is free. `ports` maps a command-line option to its port."""
     with contextlib.ExitStack() as held:
         for option, port in ports.items():
             try:

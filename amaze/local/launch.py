@@ -10,7 +10,7 @@ _TIMEOUT = 300
 
 
 def start_broker(port: int, directory: str | Path | None, log_file: Path) -> Process:
-    """Return the broker once it is ready. One that does not get so far is ended."""
+    """Start a broker and wait until it is ready. If the wait fails, kill the broker."""
     options = [f"--port={port}", *([f"--dir={directory}"] if directory else [])]
     # -P keeps modules in the working directory from shadowing those that the command imports.
     command = [sys.executable, "-P", "-m", "amaze", "broker", *options]

@@ -1,4 +1,4 @@
-"""A child process that logs to a file and cannot outlive its owner."""
+"""A child process that logs to a file and cannot outlive the process that started it."""
 
 import contextlib
 import subprocess
@@ -11,9 +11,9 @@ from amaze.errors import AmazeGraphError
 
 T = TypeVar("T")
 
-# The guard leads the child's process group, and kills the group when its input ends. That happens
-# however the owner dies. Linux's parent-death signal would miss a prefork worker's children, and
-# would fire when the thread that started the child ends.
+# The guard is a shell that leads the child's process group, and kills the group when its standard
+# input closes, as happens however the parent dies. Linux's parent-death signal would miss a prefork
+# worker's children, and would fire as soon as the thread that started the child ends.
 _GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"]
 
 
@@ -81,7 +81,7 @@ class Process:
         return self.wait()
 
     def wait_until_ready(self, probe: Callable[[], T | None], timeout: float) -> T:
-        """Return the first answer of `probe` that is not None."""
+        """Poll `probe` until it returns something other than None, and return that value."""
         deadline = time.monotonic() + timeout
         while (answer := probe()) is None:
             if self._child.poll() is not None:
@@ -93,6 +93,6 @@ class Process:
         return answer
 
     def _kill_group(self) -> None:
-        # A line rather than the end of input, as a fork of the owner may hold the pipe open too.
+        # Closing the guard's input is not enough: a fork of this process may hold the pipe open.
         if self._guard.returncode is None:
             self._guard.communicate(b"\n")

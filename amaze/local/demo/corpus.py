@@ -42,7 +42,7 @@ def words(text: str) -> set[str]:
 
 
 def best_note(topic: str, terms: set[str]) -> str:
-    """Return the note on `topic` that shares the most with `terms`. Rare words count for more."""
+    """Return the note on `topic` that best matches `terms`. Rare words count for more."""
     corpus = [words(note) for notes in NOTES.values() for note in notes]
 
     def rarity(term: str) -> float:
