@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from amaze.bridge.current import current_call as current_call
-    from amaze.bridge.registry import remote_node as remote_node
+    from amaze.handlers.current import current_call as current_call
+    from amaze.handlers.registry import remote_node as remote_node
     from amaze.errors import AmazeGraphError as AmazeGraphError
     from amaze.errors import BrokerUnavailable as BrokerUnavailable
     from amaze.errors import ConfigurationError as ConfigurationError
@@ -20,23 +20,23 @@ if TYPE_CHECKING:
     from amaze.errors import UnreadableMessage as UnreadableMessage
     from amaze.errors import UnserializableValue as UnserializableValue
     from amaze.errors import WorkerLost as WorkerLost
-    from amaze.graph.builder import AmazeGraph as AmazeGraph
-    from amaze.graph.migration import amigrate_thread as amigrate_thread
-    from amaze.graph.migration import migrate_thread as migrate_thread
-    from amaze.graph.redis_saver import aredis_checkpointer as aredis_checkpointer
-    from amaze.graph.redis_saver import redis_checkpointer as redis_checkpointer
-    from amaze.wire.conversions import register_type as register_type
+    from amaze.driver.langgraph.builder import AmazeGraph as AmazeGraph
+    from amaze.driver.checkpoints.migration import amigrate_thread as amigrate_thread
+    from amaze.driver.checkpoints.migration import migrate_thread as migrate_thread
+    from amaze.driver.checkpoints.redis_saver import aredis_checkpointer as aredis_checkpointer
+    from amaze.driver.checkpoints.redis_saver import redis_checkpointer as redis_checkpointer
+    from amaze.protocol.codec.conversions import register_type as register_type
     from amaze.worker import serve_node as serve_node
 
 _HOMES = {
-    "AmazeGraph": "amaze.graph.builder",
-    "amigrate_thread": "amaze.graph.migration",
-    "aredis_checkpointer": "amaze.graph.redis_saver",
-    "current_call": "amaze.bridge.current",
-    "migrate_thread": "amaze.graph.migration",
-    "redis_checkpointer": "amaze.graph.redis_saver",
-    "register_type": "amaze.wire.conversions",
-    "remote_node": "amaze.bridge.registry",
+    "AmazeGraph": "amaze.driver.langgraph.builder",
+    "amigrate_thread": "amaze.driver.checkpoints.migration",
+    "aredis_checkpointer": "amaze.driver.checkpoints.redis_saver",
+    "current_call": "amaze.handlers.current",
+    "migrate_thread": "amaze.driver.checkpoints.migration",
+    "redis_checkpointer": "amaze.driver.checkpoints.redis_saver",
+    "register_type": "amaze.protocol.codec.conversions",
+    "remote_node": "amaze.handlers.registry",
     "serve_node": "amaze.worker",
     "AmazeGraphError": "amaze.errors",
     "BrokerUnavailable": "amaze.errors",

@@ -18,7 +18,7 @@ from langgraph.types import Send
 from amaze import AmazeGraph, admin, remote_node
 from amaze.local.cluster import Cluster
 from amaze.local.process import Process
-from amaze.transport import station
+from amaze.redis import clients as station
 
 RUNS = 100_000
 CALLS = 5000

@@ -7,7 +7,7 @@ import sys
 import time
 
 from amaze.local.cluster import Cluster
-from amaze.transport import station
+from amaze.redis import clients as station
 from chaos import census, ledger
 from chaos.faults import Faults
 from chaos.load import Load

@@ -5,26 +5,26 @@ from contextlib import contextmanager
 from unittest import mock
 from weakref import WeakSet
 
-from amaze.transport.calls import Call, Event, Finished
+from amaze.driver.handle import CallHandle, Event, Finished
 
 
 class Deliveries:
     def __init__(self) -> None:
         self.total = 0
         self.repeated = 0
-        self._finished: WeakSet[Call] = WeakSet()
+        self._finished: WeakSet[CallHandle] = WeakSet()
 
     @contextmanager
     def counting(self) -> Iterator[None]:
         # Not the call's `deliver`, which it drops once it has taken its first outcome.
-        end = Call._end
+        end = CallHandle._end
 
-        def count_and_end(call: Call, event: Event) -> None:
+        def count_and_end(call: CallHandle, event: Event) -> None:
             if isinstance(event, Finished):
                 self.total += 1
                 self.repeated += call in self._finished
                 self._finished.add(call)
             end(call, event)
 
-        with mock.patch.object(Call, "_end", count_and_end):
+        with mock.patch.object(CallHandle, "_end", count_and_end):
             yield

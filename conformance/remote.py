@@ -7,9 +7,9 @@ from typing import Any
 import pytest
 from langgraph.graph import StateGraph
 
-from amaze.graph.proxy import RemoteNode, take_over
-from amaze.graph.route import Route
-from amaze.wire.message import priority_step
+from amaze.driver.langgraph.proxy import RemoteNode, install_proxies
+from amaze.driver.options import TargetOptions
+from amaze.protocol.message import priority_step
 from conformance import results, shims, worker
 
 _add_node: Any = StateGraph.add_node
@@ -44,16 +44,16 @@ def _add_remote_node(self: Any, node: Any, action: Any = None, **options: Any) -
     name, spec = next(reversed(self.nodes.items()))
     action = action if isinstance(node, str) else node
     # The worker's own probe of a handler is no test's graph.
-    if self.state_schema.__module__ != "amaze.bridge.handler":
+    if self.state_schema.__module__ != "amaze.worker.langgraph.handler":
         # LangGraph's cache tells remote nodes apart by their queues, and local ones by function.
         queue = f"handler-{id(action)}.{name}"
         worker.serve(queue, action)
-        spec.runnable = RemoteNode(Route(queue, None, None, priority_step("normal")), spec.runnable)
+        spec.runnable = RemoteNode(TargetOptions(queue, None, None, priority_step("normal")), spec.runnable)
     return self
 
 
 @functools.wraps(_compile)
 def _compile_remote_nodes(self: Any, *args: Any, **kwargs: Any) -> Any:
     compiled = _compile(self, *args, **kwargs)
-    take_over(compiled)
+    install_proxies(compiled)
     return compiled

@@ -13,10 +13,10 @@ from langchain_core.tracers import langchain as tracers
 from langgraph.runtime import RunControl, get_runtime
 
 from amaze import settings
-from amaze.bridge import current
-from amaze.graph.proxy import RemoteNode
+from amaze.handlers import current
+from amaze.driver.langgraph.proxy import RemoteNode
 from amaze.tracing import smith
-from amaze.transport import station
+from amaze.redis import clients as station
 
 
 def install() -> None:

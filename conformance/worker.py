@@ -14,9 +14,9 @@ from typing import Any
 from celery import signals
 
 from amaze import remote_node
-from amaze.bridge.handler import Handler
-from amaze.transport.calls import Call, Calls, Terms
-from amaze.wire.names import split_queue
+from amaze.worker.langgraph.handler import Handler
+from amaze.driver.handle import CallHandle, Calls, CallOptions
+from amaze.protocol.names import split_queue
 from amaze.worker import app
 from amaze.worker.attempt import Attempt
 
@@ -63,9 +63,9 @@ def start() -> None:
 
 
 def _redirect_calls() -> None:
-    make_call, make_attempt = Call.__init__, Attempt.__init__
+    make_call, make_attempt = CallHandle.__init__, Attempt.__init__
 
-    def call(self: Call, owner: Calls, terms: Terms, *args: Any, **kwargs: Any) -> None:
+    def call(self: CallHandle, owner: Calls, terms: CallOptions, *args: Any, **kwargs: Any) -> None:
         make_call(self, owner, dataclasses.replace(terms, queue=QUEUE), *args, **kwargs)
         _by_call[self.id] = _by_queue[terms.queue]
 
@@ -73,5 +73,5 @@ def _redirect_calls() -> None:
         post = dataclasses.replace(post, handler=_by_call.get(call_id, post.handler))
         make_attempt(self, post, station, call_id, *args)
 
-    Call.__init__ = call  # type: ignore[assignment, method-assign]
+    CallHandle.__init__ = call  # type: ignore[assignment, method-assign]
     Attempt.__init__ = attempt  # type: ignore[assignment, method-assign]

@@ -6,7 +6,7 @@ import redis
 
 from amaze.local import process
 from amaze.local.cluster import Cluster
-from amaze.transport import station
+from amaze.redis import clients as station
 from tests import forked
 
 pytest_plugins = ["amaze.testing"]

@@ -46,7 +46,7 @@ def dev(
     """
     from amaze import admin, settings
     from amaze.local import devstack
-    from amaze.transport import address
+    from amaze.redis import address
 
     url = f"redis://{devstack.HOST}:{broker_port}/0" if broker_port else settings.broker_url()
     where = address.parse(url)

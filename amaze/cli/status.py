@@ -20,7 +20,7 @@ def status(as_json: bool) -> None:
     The broker is the one at AMAZE_BROKER_URL.
     """
     from amaze import admin
-    from amaze.wire.names import worker_command
+    from amaze.protocol.names import worker_command
 
     nodes = admin.nodes()
     if as_json:

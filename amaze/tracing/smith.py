@@ -16,7 +16,7 @@ from langsmith.run_helpers import get_tracing_context, tracing_context
 from langsmith.run_trees import RunTree
 from langsmith.utils import tracing_is_enabled
 
-from amaze.wire.tree import Lossy
+from amaze.protocol.codec.tree import BestEffort
 
 _MASKS = ("_hide_inputs", "_hide_outputs", "_hide_metadata", "_anonymizer")
 
@@ -41,7 +41,7 @@ def offer(callbacks: Any) -> dict[str, Any] | Literal[False] | None:
         "parent": node.dotted_order,
         "project": node.session_name,
         "tags": tracer.tags,
-        "metadata": Lossy(tracer.tracing_metadata),
+        "metadata": BestEffort(tracer.tracing_metadata),
     }
 
 

@@ -12,9 +12,9 @@ from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from amaze.records import recorder
-from amaze.records.recorder import Recorder
-from amaze.wire.names import split_queue
+from amaze.runlog import recorder
+from amaze.runlog.recorder import Recorder
+from amaze.protocol.names import split_queue
 
 _tracer = trace.get_tracer("amazegraph")
 

@@ -4,7 +4,7 @@ import sys
 
 import click
 
-from amaze.worker.app import app
+from amaze.worker.celery.app import app
 
 __all__ = ["app", "serve_node"]
 

@@ -11,27 +11,29 @@ from typing import Any, TypeVar
 
 from redis.exceptions import ResponseError
 
-from amaze.bridge import current, execution
-from amaze.bridge.current import CallInfo
-from amaze.bridge.execution import Execution
-from amaze.bridge.handler import Handler
-from amaze.bridge.line import Exchange, Line
+from amaze.handlers import current
+from amaze.worker.langgraph import execution
+from amaze.handlers.current import CallInfo
+from amaze.worker.langgraph.execution import Execution
+from amaze.worker.langgraph.handler import Handler
+from amaze.worker.rpc import RpcClient, Channel
 from amaze.errors import AmazeGraphError, BrokerUnavailable
-from amaze.transport.claims import Claim, Claimant, Ticket
-from amaze.transport.station import Station
-from amaze.wire import codec, frames
-from amaze.wire.frames import Frame
-from amaze.wire.limits import Limits
-from amaze.wire.outcome import Outcome
-from amaze.wire.shared import SharedValue
-from amaze.worker import pool
+from amaze.worker.claim import Claim, Claimant, ClaimedJob
+from amaze.redis.clients import Station
+from amaze.protocol import codec
+from amaze.protocol import frames
+from amaze.protocol.frames import Frame
+from amaze.protocol.limits import Limits
+from amaze.protocol.outcome import Outcome
+from amaze.protocol.codec.blobs import Blob
+from amaze.worker.celery import pool
 from amaze.worker.slots import Slots
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Post:
+class ServedQueue:
     """A node as one worker serves it."""
 
     handler: Handler
@@ -48,15 +50,15 @@ class Post:
 
 
 class Attempt(Claimant):
-    def __init__(self, post: Post, station: Station, call_id: str, number: int) -> None:
+    def __init__(self, post: ServedQueue, station: Station, call_id: str, number: int) -> None:
         self.info = CallInfo(number, call_id, post.worker)
         self.upstream = post.queues
         self._post = post
         self._station = station
         self._claim = Claim(station.claims, post.handler.queue, call_id, number, self)
-        self._exchange = Exchange(self._claim.send, post.handler.queue)
+        self._exchange = RpcClient(self._claim.send, post.handler.queue)
         self._execution: Execution | None = None
-        self._large_values: list[SharedValue] = []
+        self._large_values: list[Blob] = []
         """Other calls that were sent the same reuse them, for as long as we hold them."""
         self._loop: asyncio.AbstractEventLoop | None = None
         self._cleared: Slots | None = None
@@ -120,7 +122,7 @@ class Attempt(Claimant):
         self._claim.send(Frame(frames.STARTED))
         await self._on_link(self._claim.confirm)
 
-    async def _execute(self, ticket: Ticket) -> Outcome:
+    async def _execute(self, ticket: ClaimedJob) -> Outcome:
         handler = self._post.handler
         try:
             parcel = ticket.job
@@ -129,7 +131,7 @@ class Attempt(Claimant):
             job, dropped = codec.load(parcel, at=handler.queue), list(parcel.dropped)
             self._large_values = parcel.leaves()
             del parcel
-            self._execution = Execution(job, Line(self._exchange))
+            self._execution = Execution(job, Channel(self._exchange))
         except AmazeGraphError as error:
             return execution.failure(error.with_traceback(None), self._exchange.driver)
         self.upstream |= job.get("upstream", frozenset())

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from amaze import settings
-from amaze.bridge import registry
-from amaze.bridge.registry import Registration
+from amaze.handlers import registry
+from amaze.handlers.registry import Registration
 from amaze.errors import ConfigurationError
-from amaze.wire.names import queue_name, split_queue
+from amaze.protocol.names import queue_name, split_queue
 
 _HOW_TO_NAME_MODULES = (
     "Name the modules that hold @remote_node handlers with -I, in AMAZE_NODES, or as "

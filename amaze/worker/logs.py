@@ -4,7 +4,7 @@ import logging
 from contextvars import ContextVar
 from typing import Any
 
-from amaze.records.preview import ID_LENGTH, clipped
+from amaze.runlog.preview import ID_LENGTH, clipped
 
 _FORMAT = "[%(asctime)s: %(levelname)s/%(processName)s] %(amaze_call)s%(message)s"
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from amaze.transport.intake import Room
+from amaze.worker.fetcher import Capacity
 
 _LARGEST_BATCH = 32
 _LAG = 0.05
@@ -27,16 +27,16 @@ class Slots:
         self._awaited: Counter[str] = Counter()
         self._lone: list[object] = []
 
-    def room(self) -> Room:
+    def room(self) -> Capacity:
         with self._lock:
             behind = self._oldest_unstarted and time.monotonic() - self._oldest_unstarted > _LAG
             if behind or self._stalled or any(lone not in self._lenders for lone in self._lone):
-                return Room(0)
+                return Capacity(0)
             free = self._limit() - self._taken
             if free > 0 and not self._lone:
                 # Batches grow with the load, so that idle workers share a small burst.
-                return Room(min(free, 1 + self._taken // 2, _LARGEST_BATCH))
-            return Room(max(free + len(self._lenders), 0), only=set(self._awaited))
+                return Capacity(min(free, 1 + self._taken // 2, _LARGEST_BATCH))
+            return Capacity(max(free + len(self._lenders), 0), only=set(self._awaited))
 
     def take(self) -> None:
         with self._lock:

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from amaze.local.cluster import Cluster
-from amaze.transport import station
+from amaze.redis import clients as station
 from tests.acceptance.command import Command
 from tests.access.servers import Certificates, Server
 

@@ -10,7 +10,7 @@ import pytest
 
 import amaze
 from amaze import testing
-from amaze.bridge.current import CallInfo
+from amaze.handlers.current import CallInfo
 from amaze.cli import main
 from tests.docs import pages
 

@@ -10,7 +10,7 @@ import redis
 
 from amaze import admin
 from amaze.local.process import Process
-from amaze.transport import station
+from amaze.redis import clients as station
 from chaos.proxy import Proxy
 from tests.faults.journal import PATIENCE, Journal, until
 from tests.faults.nodes import GRAPH, graph_of

@@ -8,7 +8,8 @@ import pytest
 
 from amaze import AmazeGraphError, PayloadTooLarge
 from amaze.errors import UnreadableMessage
-from amaze.wire import codec, message
+from amaze.protocol import codec
+from amaze.protocol import message
 from tests.faults.journal import until
 from tests.faults.nodes import RELAYS
 

@@ -5,7 +5,8 @@ import asyncio
 import pytest
 from redis.exceptions import DataError
 
-from amaze.transport import scripts, station
+from amaze.redis import scripts
+from amaze.redis import clients as station
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 from amaze import AmazeGraph, remote_node
 from amaze.testing import StartupError
-from amaze.worker.surroundings import Surroundings
+from amaze.worker.middleware import Surroundings
 from tests.faults.rig import Run
 
 

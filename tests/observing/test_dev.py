@@ -7,7 +7,7 @@ import pytest
 from langgraph.graph import START
 
 from amaze import AmazeGraph, admin
-from amaze.transport import station
+from amaze.redis import clients as station
 from tests.acceptance.command import AMAZE, Command, free_port, wait_for
 
 HANDLER = """

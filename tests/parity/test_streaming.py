@@ -13,8 +13,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import StreamWriter
 
-from amaze.transport.calls import Call
-from amaze.wire import frames
+from amaze.driver.handle import CallHandle
+from amaze.protocol import frames
 from tests.parity import marks
 from tests.parity.harness import THREAD, collect, name_of, served
 from tests.parity.models import EchoModel
@@ -242,14 +242,14 @@ async def test_async_v3_run_projects_tokens_and_output(async_sides, handler):
 
 @pytest.mark.parametrize("handler", [chat, achat, conversation], ids=name_of)
 def test_plain_invoke_sends_no_stream_frames(remote, monkeypatch, handler):
-    operations, receive = [], Call.receive
+    operations, receive = [], CallHandle.receive
 
     def watch(call, notice):
         if notice.kind == "frames":
             operations.extend(frame.op for frame in frames.unpack(notice.data))
         receive(call, notice)
 
-    monkeypatch.setattr(Call, "receive", watch)
+    monkeypatch.setattr(CallHandle, "receive", watch)
     graph = remote.chain(MessagesState, handler).compile()
     remote.invoke(graph, question())
     # The driver counts a node's subgraph runs, for a retry or a takeover.

@@ -11,7 +11,7 @@ import pytest
 import redis
 
 from amaze import admin
-from amaze.transport import station
+from amaze.redis import clients as station
 from tests.records.logged_nodes import NODES, chain, local, named, wait_for
 
 DRIVER = """

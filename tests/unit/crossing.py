@@ -6,8 +6,8 @@ from collections import deque
 import msgpack
 from pydantic import BaseModel
 
-from amaze.wire import codec
-from amaze.wire.codec import Parcel
+from amaze.protocol import codec
+from amaze.protocol.codec import Payload
 
 
 def dump(value, **options):
@@ -15,7 +15,7 @@ def dump(value, **options):
 
 
 def load(parcel):
-    return codec.load(Parcel(parcel.head, parcel.shared), at="g.n")["state"]
+    return codec.load(Payload(parcel.head, parcel.shared), at="g.n")["state"]
 
 
 def cross(value):
@@ -23,14 +23,14 @@ def cross(value):
 
 
 def parcel_of(node, names=()):
-    return Parcel(msgpack.packb([1, [], msgpack.packb([list(names), {"state": node}])]))
+    return Payload(msgpack.packb([1, [], msgpack.packb([list(names), {"state": node}])]))
 
 
 def renamed(parcel, old, new):
     """The parcel as a process with other classes would have sent it."""
     assert len(old) == len(new)
     assert old.encode() in parcel.head
-    return Parcel(parcel.head.replace(old.encode(), new.encode()))
+    return Payload(parcel.head.replace(old.encode(), new.encode()))
 
 
 def exact(value):

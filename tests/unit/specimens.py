@@ -15,8 +15,8 @@ from langchain_core.messages import AIMessage
 from langgraph.types import Command, Interrupt, Send
 from pydantic import BaseModel, ConfigDict, PrivateAttr
 
-from amaze.wire.shared import LARGE
-from amaze.wire.tree import Lossy, Sparse
+from amaze.protocol.codec.blobs import LARGE
+from amaze.protocol.codec.tree import BestEffort, DropUnsendable
 
 
 class Colour(enum.Enum):
@@ -87,6 +87,6 @@ def large():
 def lossy():
     request = httpx.Request("GET", "https://api.example/v1")
     return {
-        "lossy": Lossy([object(), httpx.Response(503, content=b"busy", request=request)]),
-        "sparse": Sparse("config", {"kept": 1, "live": object()}),
+        "lossy": BestEffort([object(), httpx.Response(503, content=b"busy", request=request)]),
+        "sparse": DropUnsendable("config", {"kept": 1, "live": object()}),
     }

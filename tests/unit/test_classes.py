@@ -7,7 +7,8 @@ import pydantic
 import pytest
 
 from amaze.errors import UnserializableValue
-from amaze.wire import codec, tree
+from amaze.protocol import codec
+from amaze.protocol.codec import tree
 from tests.unit.crossing import cross, dump, load, parcel_of
 from tests.unit.specimens import Box
 
@@ -19,8 +20,8 @@ class Finding:
     text: str
 
 if __name__ == "__main__":
-    from amaze.wire import codec
-    job = codec.load(codec.Parcel(sys.stdin.buffer.read()), at="worker")
+    from amaze.protocol import codec
+    job = codec.load(codec.Payload(sys.stdin.buffer.read()), at="worker")
     assert type(job["finding"]) is Finding
     assert type(job["document"]).__name__ == "Document"
     sys.stdout.buffer.write(codec.dump(job, to="driver").head)
@@ -50,7 +51,7 @@ def test_script_and_module_agree_on_a_class_and_document_needs_no_import(tmp_pat
     head = codec.dump(job, to="worker").head
     reply = subprocess.check_output([sys.executable, nodes.__file__], input=head)
     assert b"__main__" in reply
-    assert codec.load(codec.Parcel(reply), at="driver") == job
+    assert codec.load(codec.Payload(reply), at="driver") == job
 
 
 def test_class_defined_in_a_function_is_found():

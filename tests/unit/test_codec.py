@@ -19,10 +19,12 @@ from langgraph.types import Command, Interrupt, Overwrite, Send
 
 from amaze import register_type
 from amaze.errors import ConfigurationError, PayloadTooLarge, UnreadableMessage, UnserializableValue
-from amaze.wire import codec, conversions, tree
-from amaze.wire.codec import Parcel
-from amaze.wire.shared import LARGE
-from amaze.wire.tree import Lossy, Placeholder, Sparse
+from amaze.protocol import codec
+from amaze.protocol.codec import conversions
+from amaze.protocol.codec import tree
+from amaze.protocol.codec import Payload
+from amaze.protocol.codec.blobs import LARGE
+from amaze.protocol.codec.tree import BestEffort, Placeholder, DropUnsendable
 from tests.unit.crossing import cross, dump, exact, load, renamed
 from tests.unit.specimens import Box, Note
 
@@ -138,11 +140,11 @@ def test_receiver_names_the_path_to_a_class_that_it_lacks():
 
 
 def test_lossy_value_gets_placeholders():
-    assert cross(Lossy({"a": [1, object()]})) == {"a": [1, Placeholder("<object>")]}
+    assert cross(BestEffort({"a": [1, object()]})) == {"a": [1, Placeholder("<object>")]}
 
 
 def test_sparse_entries_are_reported_by_the_side_that_drops_them():
-    sent = dump(Sparse("config", {"a": 1, "live": object(), "box": Box(1)}))
+    sent = dump(DropUnsendable("config", {"a": 1, "live": object(), "box": Box(1)}))
     received = renamed(sent, "Box", "Fox")
     assert codec.load(received, at="g.n") == {"state": {"a": 1}}
     assert (sent.dropped, received.dropped) == (['config["live"]'], ['config["box"]'])
@@ -195,7 +197,7 @@ def test_many_small_values_leave_the_head_small():
 
 
 def test_without_sharing_the_head_holds_everything():
-    assert load(Parcel(dump(b"x" * LARGE, sharing=False).head)) == b"x" * LARGE
+    assert load(Payload(dump(b"x" * LARGE, sharing=False).head)) == b"x" * LARGE
 
 
 @pytest.mark.parametrize(
@@ -237,4 +239,4 @@ def test_value_that_contains_itself_is_refused():
 
 def test_unknown_wire_version_names_both_versions():
     with pytest.raises(UnreadableMessage, match=r"version 99.*version 1\b"):
-        load(Parcel(msgpack.packb([99, "another", "layout", "altogether"])))
+        load(Payload(msgpack.packb([99, "another", "layout", "altogether"])))

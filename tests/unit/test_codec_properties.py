@@ -10,9 +10,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from amaze.errors import UnreadableMessage, UnserializableValue
-from amaze.wire import codec, tree
-from amaze.wire.classes import name_of
-from amaze.wire.codec import Parcel
+from amaze.protocol import codec
+from amaze.protocol.codec import tree
+from amaze.protocol.codec.classes import name_of
+from amaze.protocol.codec import Payload
 from tests.unit import specimens
 from tests.unit.crossing import cross, exact, load, parcel_of
 from tests.unit.specimens import Box, Colour, Name, Note, Pair
@@ -76,7 +77,7 @@ def assert_harmless(head):
     modules, started = set(sys.modules), time.process_time()
     tracemalloc.start()
     try:
-        assert type(codec.load(Parcel(head), at="g.n")) is dict
+        assert type(codec.load(Payload(head), at="g.n")) is dict
     except (UnreadableMessage, UnserializableValue):
         pass
     finally:

@@ -12,8 +12,8 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command, Interrupt, RetryPolicy
 
 from amaze.errors import RemoteNodeInvokeError, UnserializableValue
-from amaze.wire import exceptions
-from amaze.wire.tree import Placeholder
+from amaze.protocol.codec import exceptions
+from amaze.protocol.codec.tree import Placeholder
 from tests.unit.crossing import cross, dump, exact, load, renamed
 from tests.unit.specimens import Note, QuotaError
 

@@ -5,12 +5,12 @@ import sys
 import pydantic
 import pytest
 
-from amaze.wire.fingerprint import fingerprint
+from amaze.protocol.codec.fingerprint import fingerprint
 from tests.unit.crossing import cross
 from tests.unit.specimens import Box, Colour, Note, lossless
 
 PROGRAM = """
-from amaze.wire.fingerprint import fingerprint
+from amaze.protocol.codec.fingerprint import fingerprint
 from tests.unit.specimens import lossless
 print(fingerprint([lossless(), set("abcdefgh")]))
 """

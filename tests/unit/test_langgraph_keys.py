@@ -3,7 +3,7 @@ from pathlib import Path
 
 import langgraph.pregel
 
-from amaze.bridge.host import LIVE_KEYS
+from amaze.driver.langgraph.context import LIVE_KEYS
 
 COPIED = {
     "__pregel_durability",

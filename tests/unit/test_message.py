@@ -7,9 +7,10 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
 from amaze.errors import ConfigurationError
-from amaze.wire import codec, message
-from amaze.wire.message import ForeignMessage
-from amaze.wire.outcome import Outcome, kind_of
+from amaze.protocol import codec
+from amaze.protocol import message
+from amaze.protocol.message import ForeignMessage
+from amaze.protocol.outcome import Outcome, kind_of
 
 ENVELOPE = json.loads(message.build("call", "g.n", 1, 3))
 CANVAS = json.loads(base64.b64decode(ENVELOPE["body"]))[2]

@@ -6,10 +6,14 @@ from pathlib import Path
 
 import msgpack
 
-from amaze.wire import codec, frames, message, outcome, tree
-from amaze.wire.frames import Frame
-from amaze.wire.shared import share
-from amaze.wire.tree import Placeholder
+from amaze.protocol import codec
+from amaze.protocol import frames
+from amaze.protocol import message
+from amaze.protocol import outcome
+from amaze.protocol.codec import tree
+from amaze.protocol.frames import Frame
+from amaze.protocol.codec.blobs import share
+from amaze.protocol.codec.tree import Placeholder
 from tests.unit import specimens
 from tests.unit.crossing import exact
 
@@ -32,7 +36,7 @@ def test_stored_parcel_covers_each_tag():
 
 def test_stored_parcel_is_readable():
     text, data = specimens.large()["large"]
-    values = codec.load(codec.Parcel(HEAD, [share(text.encode()), share(data)]), at="g.n")
+    values = codec.load(codec.Payload(HEAD, [share(text.encode()), share(data)]), at="g.n")
     placeholder, response = values.pop("lossy")
     assert (placeholder, response.status_code) == (Placeholder("<object>"), 503)
     assert values.pop("sparse") == {"kept": 1}
@@ -52,4 +56,4 @@ def test_stored_queue_entry_is_readable():
 
 def test_stored_result_is_readable():
     head = outcome.head_in(STORED["result"].encode())
-    assert codec.load(codec.Parcel(head), at="driver") == {"update": 1}
+    assert codec.load(codec.Payload(head), at="driver") == {"update": 1}

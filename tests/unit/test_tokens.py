@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 from langchain_core.messages import AIMessage, AIMessageChunk
 
-from amaze.wire import tokens
+from amaze.protocol import tokens
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import asyncio
 from unittest import mock
 
-from amaze.transport.wakeups import Wakeups
+from amaze.redis.wakeups import Wakeups
 
 
 def test_one_turns_work_wakes_a_loop_once_and_a_closed_loop_holds_nobody_up():

@@ -1,0 +1,53 @@
+"""The shapes of graphs, as their runs recorded them or as someone registered them."""
+
+import json
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from amaze.runlog import format as keys
+
+Edge = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Graph:
+    graph_id: str
+    nodes: list[str]
+    edges: list[Edge]
+    conditional: list[Edge]
+    remote: list[str]
+    open: list[str]
+    """The nodes with a router that doesn't say where it can lead."""
+
+
+class Graphs:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def ids(self) -> list[str]:
+        return sorted(self._client.zrevrange("amaze:graphs", 0, 499))
+
+    def get(self, graph_id: str, topology: str | None = None) -> Graph | None:
+        """The graph as it was in a run with this `topology`, or else as it last was."""
+        texts = self._client.mget(f"amaze:topology:{topology}", f"amaze:graph:{graph_id}")
+        shape = json.loads(texts[0] or texts[1] or "{}")
+        if shape.get("v") != keys.VERSION:
+            return None
+        return Graph(
+            graph_id,
+            shape["nodes"],
+            [(start, end) for start, end in shape["edges"]],
+            [(start, end) for start, end in shape.get("conditional", ())],
+            shape.get("remote", []),
+            shape.get("open", []),
+        )
+
+    def register(self, graph_id: str, nodes: Sequence[str], edges: Sequence[Edge]) -> None:
+        keep, now = keys.retention()["keep"], time.time()
+        shape = {"v": keys.VERSION, "graph_id": graph_id, "nodes": nodes, "edges": edges}
+        pipeline = self._client.pipeline()
+        pipeline.set(f"amaze:graph:{graph_id}", json.dumps(shape), ex=keep)
+        pipeline.zremrangebyscore("amaze:graphs", 0, now - keep)
+        pipeline.zadd("amaze:graphs", {graph_id: now}).expire("amaze:graphs", keep).execute()

@@ -1,0 +1,173 @@
+"""Finds runs, and reads or adds to their events."""
+
+import json
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from amaze.runlog import format as keys
+from amaze.admin import liveness
+from amaze.admin.liveness import Whereabouts
+
+STATUSES = ("running", "interrupted", "failed", "cancelled", "done")
+
+Event = dict[str, Any]
+
+_APPEND = keys.script("append")
+_STRIDE = 2000
+_MOST_LOOKED_AT = 10_000
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    graph_id: str
+    trace_id: str
+    status: str
+    started_at: float
+    ended_at: float | None
+    thread_id: str | None
+    error: str | None
+    error_kind: str | None
+    question: list[Any] | None
+    """The values of the interrupts that stopped it."""
+    resumed_by: str | None
+    topology: str | None
+
+
+class Cursor(NamedTuple):
+    """A place in the list of runs, which stays put while new runs begin."""
+
+    started_at: float
+    run_id: str
+
+
+class Runs:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def get(self, run_id: str) -> Run | None:
+        meta = self._client.hgetall(f"amaze:run:{run_id}")
+        if meta.get("status") == "running":
+            liveness.settle(self._client)
+            meta = self._client.hgetall(f"amaze:run:{run_id}")
+        return _run(run_id, meta)
+
+    def counts(self) -> dict[str, int]:
+        liveness.settle(self._client)
+        return {status: self._client.zcard(f"amaze:runs:status:{status}") for status in STATUSES}
+
+    def page(
+        self,
+        size: int,
+        *,
+        status: str = "",
+        graph: str = "",
+        thread: str = "",
+        before: Cursor | None = None,
+    ) -> tuple[list[Run], Cursor | None]:
+        """The newest runs that match, and where older ones begin, if there can be any.
+
+        A page comes up short when its filters rule out thousands of runs in a row.
+        """
+        liveness.settle(self._client)
+        filters = {"status": status, "graph": graph, "thread": thread}
+        indexes = [f"amaze:runs:{name}:{value}" for name, value in filters.items() if value]
+        narrowest, *others = sorted(indexes or ["amaze:runs"], key=self._client.zcard)
+        stride = _STRIDE if others else size + 1
+        found: list[Cursor] = []
+        for _ in range(_MOST_LOOKED_AT // _STRIDE):
+            places = self._places(narrowest, before, stride)
+            before = places[-1] if len(places) == stride else None
+            for index in others:
+                scores = places and self._client.zmscore(index, [each.run_id for each in places])
+                places = [each for each, score in zip(places, scores, strict=True) if score]
+            found += places
+            if len(found) > size or before is None:
+                break
+        if len(found) > size:
+            found, before = found[:size], found[size - 1]
+        pipeline = self._client.pipeline(transaction=False)
+        for place in found:
+            pipeline.hgetall(f"amaze:run:{place.run_id}")
+        runs = map(_run, (place.run_id for place in found), pipeline.execute())
+        return [run for run in runs if run], before
+
+    def events(self, run_id: str) -> list[Event]:
+        """As they are stored, with their `id`, in the order in which they happened."""
+        self._client.set_response_callback("XRANGE", lambda reply, **_: reply)
+        entries = self._client.execute_command("XRANGE", f"amaze:events:{run_id}", "-", "+")
+        events: list[Event] = from_json(f"[{','.join(fields[1] for _, fields in entries)}]")
+        for event, (entry_id, _) in zip(events, entries, strict=True):
+            event["id"] = entry_id
+        return _in_order(events) if any("path" in event for event in events) else events
+
+    def append(self, run_id: str, event: Event) -> str:
+        """Add an event from outside, to a new run if need be, and return its id."""
+        now = time.time()
+        event = {**event, "ts": now}
+        stored = self._client.hgetall(f"amaze:run:{run_id}")
+        meta = stored or {
+            "v": str(keys.VERSION),
+            "graph_id": event.get("graph_id", ""),
+            "trace_id": event.get("trace_id") or uuid.uuid4().hex,
+            "started_at": repr(now),
+            "status": "running",
+        }
+        if event["event"] == "run-end":
+            status = event["status"] if event.get("status") in STATUSES[1:] else "done"
+            error = {key: event[key] for key in ("error", "error_kind") if key in event}
+            meta = meta | error | {"status": status, "ended_at": repr(now)}
+        run = {"id": run_id, "events": [json.dumps(event)]}
+        runs = [run if meta is stored else run | {"meta": meta}]
+        batch = {"now": now, "runs": runs, "graphs": [], "tallies": {}, "failures": []}
+        return str(self._client.eval(_APPEND, 0, json.dumps(batch | keys.retention())))
+
+    def whereabouts(self, call_ids: Sequence[str]) -> dict[str, Whereabouts]:
+        return liveness.whereabouts(self._client, call_ids)
+
+    def _places(self, index: str, before: Cursor | None, count: int) -> list[Cursor]:
+        top, skip = "+inf", 0
+        if before:
+            top = repr(before.started_at)
+            skip = sum(
+                each >= before.run_id for each in self._client.zrangebyscore(index, top, top)
+            )
+        rows = self._client.zrevrangebyscore(index, top, "-inf", skip, count, withscores=True)
+        return [Cursor(started_at, run_id) for run_id, started_at in rows]
+
+
+def _run(run_id: str, meta: dict[str, str]) -> Run | None:
+    if meta.get("v") != str(keys.VERSION):
+        return None
+    return Run(
+        run_id,
+        meta["graph_id"],
+        meta["trace_id"],
+        meta["status"],
+        float(meta["started_at"]),
+        float(meta["ended_at"]) if "ended_at" in meta else None,
+        meta.get("thread_id"),
+        meta.get("error"),
+        meta.get("error_kind"),
+        json.loads(meta["question"]) if "question" in meta else None,
+        meta.get("resumed_by"),
+        meta.get("topology"),
+    )
+
+
+def _in_order(events: list[Event]) -> list[Event]:
+    """A worker writes its subgraphs' events in batches of its own, and by a clock of its own."""
+    edges = [event for event in events if event["event"] in ("run-start", "run-end")]
+    first = edges[0]["ts"] if edges and edges[0]["event"] == "run-start" else 0
+    last = edges[-1]["ts"] if edges and edges[-1]["event"] == "run-end" else float("inf")
+
+    def place(event: Event) -> tuple[float, int]:
+        moment = min(max(event["ts"], first), last) if "path" in event else event["ts"]
+        return moment, {"run-start": 0, "run-end": 2}.get(event["event"], 1)
+
+    return sorted(events, key=place)

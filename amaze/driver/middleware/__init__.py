@@ -1,0 +1,1 @@
+"""What the driver does around a call: the cache, the run log and tracing."""

@@ -1,0 +1,135 @@
+"""The driver's watch over its calls: for dead workers, lost messages and unserved queues.
+
+It asks Redis about queues and workers, and about a single call only when those give a reason.
+"""
+
+import difflib
+import json
+import time
+from collections import defaultdict
+
+from amaze import settings
+from amaze.errors import BrokerUnavailable, RemoteNodeNotRegistered, UnreadableMessage
+from amaze.redis import membership
+from amaze.redis import scripts
+from amaze.driver.handle import CallHandle, Calls
+from amaze.redis.client import PeriodicTask, InboxMessage, Outage, log
+from amaze.protocol.names import worker_command
+
+_WARN_AFTER = 0.9
+_HOPELESS_AFTER = 2
+_UNCLAIMED_TICKS = 3
+_REFRESH_EVERY = scripts.KEEP_SECONDS / 4
+
+
+class CallMonitor(PeriodicTask):
+    def __init__(self, calls: Calls) -> None:
+        self._calls = calls
+        self._link = calls.link
+        self._warned: set[str] = set()
+        self._refreshed = time.monotonic()
+
+    def receive(self, to: str, notice: InboxMessage) -> None:
+        if call := self._calls.by_id.get(to):
+            try:
+                call.receive(notice)
+            except (ValueError, TypeError, LookupError):
+                call.fail(UnreadableMessage(f"A message from {call.terms.queue} is damaged."))
+
+    def unreachable(self, outage: Outage) -> None:
+        limit = _HOPELESS_AFTER if outage.hopeless else settings.broker_timeout()
+        now = time.monotonic()
+        for call in list(self._calls.by_id.values()):
+            # A call that begins late in a long outage still gets a moment to see Redis return.
+            if outage.lasting >= limit and now - call.began >= min(limit, _HOPELESS_AFTER):
+                call.fail(BrokerUnavailable(*outage.error.args))
+
+    async def tick(self, *, resync: bool) -> None:
+        self._calls.flush()
+        calls = [call for call in self._calls.by_id.values() if call.queued_at is not None]
+        now = time.monotonic()
+        if resync or now - self._refreshed > _REFRESH_EVERY:
+            self._refreshed = now
+            for call in calls:
+                call.unserved_since = None
+                call.inspect("resync" if resync else "look")
+        if not calls:
+            return
+
+        waiting: dict[tuple[str, int], list[CallHandle]] = defaultdict(list)
+        running: dict[str, list[CallHandle]] = defaultdict(list)
+        for call in calls:
+            (running[call.worker] if call.worker else waiting[call.terms.queue, call.step]).append(
+                call
+            )
+            if call.worker and call.on_tick:
+                call.on_tick()
+        lists, dead = await self._link.run(
+            scripts.WATCH, json.dumps(list(waiting)), json.dumps(list(running))
+        )
+        for worker in dead:
+            for call in running[worker.decode()]:
+                if call.queued_at is not None:
+                    call.inspect("look")
+        for ((queue, _), group), (workers, oldest) in zip(waiting.items(), lists, strict=True):
+            group = [call for call in group if call.queued_at is not None and not call.worker]
+            self._find_claimants(group, oldest)
+            await self._check_served(queue, group, workers)
+
+    def _find_claimants(self, calls: list[CallHandle], oldest: int) -> None:
+        """A call that is older than the oldest message in its queue has left that queue."""
+        for call in calls:
+            if call.queued_at is not None and call.queued_at < oldest and not call.held:
+                call.ticks_unclaimed += 1
+                # BLMPOP removes a message before anyone claims it, and its worker may die between.
+                lost = call.ticks_unclaimed % _UNCLAIMED_TICKS == 0
+                call.inspect("requeue" if lost else "look")
+            else:
+                call.ticks_unclaimed = 0
+
+    async def _check_served(self, queue: str, calls: list[CallHandle], workers: int) -> None:
+        now = time.monotonic()
+        if workers:
+            self._warned.discard(queue)
+        overdue = []
+        for call in calls:
+            if workers and not call.terms.must_start:
+                call.unserved_since = None
+                continue
+            if call.queued_at is None:
+                continue
+            if call.unserved_since is None:
+                call.unserved_since = now
+                # It may be running, on a worker that is shutting down.
+                call.inspect("look")
+                continue
+            waited = now - call.unserved_since
+            if waited >= call.terms.worker_wait:
+                overdue.append(call)
+            elif waited >= _WARN_AFTER and not workers and queue not in self._warned:
+                self._warned.add(queue)
+                log.warning("No worker serves %s yet. %s", queue, await self._advice(queue))
+        if not overdue:
+            return
+        advice = await self._advice(queue)
+        for call in overdue:
+            wait = call.terms.worker_wait
+            if workers:
+                problem = (
+                    f"no worker has had room for {queue} for {wait:g} s, and the handler that "
+                    "calls it takes up a slot of one that serves it. Give it a worker of its own:"
+                    f"\n    {worker_command(queue)}"
+                )
+            else:
+                problem = f"no worker has served {queue} for {wait:g} s.\n{advice}"
+            if call.queued_at is not None and not call.worker:
+                call.fail(RemoteNodeNotRegistered(problem))
+
+    async def _advice(self, queue: str) -> str:
+        nodes = membership.read_survey(await self._link.run(scripts.SURVEY))
+        served = {node.queue: len(node.workers) for node in nodes if node.workers}
+        hint = ""
+        for nearest in difflib.get_close_matches(queue, served.keys() - {queue}, n=1):
+            count = served[nearest]
+            hint = f"Did you mean {nearest} ({count} worker{'s' * (count > 1)})? "
+        return f"{hint}To start one:\n    {worker_command(queue)}"

@@ -1,0 +1,1 @@
+"""What users' code touches on both sides: the registry of handlers, and `current_call`."""

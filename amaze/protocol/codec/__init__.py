@@ -1,0 +1,150 @@
+"""Packs named values into versioned bytes and back, so that each keeps its type."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgpack
+
+from amaze import settings
+from amaze.errors import PayloadTooLarge, UnreadableMessage, UnserializableValue
+from amaze.protocol.codec.classes import ClassName, name_of
+from amaze.protocol.codec.decoder import Decoder
+from amaze.protocol.codec.encoder import Encoder, TooLarge
+from amaze.protocol.codec.blobs import LARGE, Blob, share
+from amaze.protocol.codec.tree import MAX_DEPTH, Refusal, TooDeep
+
+VERSION = 1
+
+_WHOLE = msgpack.packb([VERSION, [], None])[:-1]
+
+_ADVICE = {
+    "state": "Create it in the worker, or leave it out of the node's input schema.",
+    "context": "Create it in the worker, and keep only its settings in the context.",
+}
+_GENERAL_ADVICE = "Turn it into plain data, or declare its class with amaze.register_type()."
+
+
+@dataclass(slots=True)
+class Payload:
+    """A packed message: `[version, digests, body]`, and the large values that it refers to."""
+
+    head: bytes
+    shared: Sequence[Blob] = ()
+    classes: Sequence[type] = ()
+    """The classes in it, known to the sender only."""
+    dropped: Sequence[str] = ()
+    """The paths of the `DropUnsendable` entries that did not cross."""
+
+    def leaves(self) -> list[Blob]:
+        """The large texts and bytes in it, which cost nothing to hold while its values live."""
+        if not self.shared:
+            return []
+        _, body = _open(self.head)
+        return [value for value in self.shared if value.digest != body]
+
+
+def dump(values: Mapping[str, Any], *, to: str, sharing: bool = True) -> Payload:
+    """Pack `values`. Errors name the receiver as `to`, and start paths at the values' names."""
+    limit = settings.max_payload_bytes()
+    encoder = Encoder(limit=limit, sharing=sharing)
+    encoded = {}
+    try:
+        for name, value in values.items():
+            encoded[name] = encoder.encode(value)
+        encoder.spend(0)
+    except TooLarge:
+        raise _too_large(to, limit) from None
+    except TooDeep as refusal:
+        del refusal.steps[:-4]
+        raise PayloadTooLarge(
+            f"{refusal.path(name)}... contains itself or nests deeper than {MAX_DEPTH} levels, "
+            f"so it cannot be sent to {to}. Flatten it."
+        ) from None
+    except Refusal as refusal:
+        raise _refused(refusal, name, to) from None
+
+    shared = encoder.shared
+    body: Any = _pack([[name_of(cls) for cls in encoder.classes], encoded])
+    if len(body) + sum(value.size for value in shared.values()) > limit:
+        raise _too_large(to, limit)
+    if sharing and len(body) >= LARGE:
+        whole = share(body)
+        shared[whole.digest], body = whole, whole.digest
+    head = _pack([VERSION, list(shared), body])
+    return Payload(head, list(shared.values()), list(encoder.classes), encoder.dropped)
+
+
+def digests(head: bytes) -> list[str]:
+    """The large values that must be fetched before `head` can be loaded."""
+    return _open(head)[0]
+
+
+def is_whole(head: bytes) -> bool:
+    """Whether `head` plainly refers to no large value."""
+    return head.startswith(_WHOLE)
+
+
+def load(parcel: Payload, *, at: str, sent: Sequence[type] = ()) -> dict[str, Any]:
+    """Unpack what `dump` packed, and note on the parcel which `DropUnsendable` entries were left out."""
+    _, body = _open(parcel.head)
+    shared = {value.digest: value for value in parcel.shared}
+    try:
+        names, values = _unpack(shared[body].data if isinstance(body, str) else body)
+        decoder = Decoder([ClassName(*name) for name in names], shared, sent)
+        for name, node in values.items():
+            values[name] = decoder.decode(node)
+    except Refusal as refusal:
+        raise _refused(refusal, name, at) from None
+    except Exception as error:
+        raise _damaged(error) from error
+    parcel.dropped = decoder.dropped
+    return values  # type: ignore[no-any-return]
+
+
+def version_mismatch(version: object) -> str:
+    return (
+        f"A message is in wire version {version!r}, but its receiver knows version {VERSION}. "
+        "Run the same AmazeGraph release on the driver and the worker."
+    )
+
+
+def _pack(value: Any) -> bytes:
+    packed: bytes = msgpack.packb(value, unicode_errors="surrogatepass", buf_size=2048)
+    return packed
+
+
+def _unpack(data: bytes) -> Any:
+    return msgpack.unpackb(data, unicode_errors="surrogatepass")
+
+
+def _open(head: bytes) -> tuple[list[str], bytes | str]:
+    try:
+        version, *rest = _unpack(head)
+        if version == VERSION:
+            needed, body = rest
+            return [str(digest) for digest in needed], body
+    except Exception as error:
+        raise _damaged(error) from error
+    raise UnreadableMessage(version_mismatch(version))
+
+
+def _damaged(error: Exception) -> UnreadableMessage:
+    return UnreadableMessage(
+        f"A message could not be decoded ({type(error).__name__}). "
+        "Check that nothing but AmazeGraph writes to its keys in Redis."
+    )
+
+
+def _refused(refusal: Refusal, root: str, receiver: str) -> UnserializableValue:
+    return UnserializableValue(
+        f"{refusal.path(root)} is of type {refusal.type_name}, which cannot be sent to "
+        f"{receiver}. {refusal.advice or _ADVICE.get(root, _GENERAL_ADVICE)}"
+    )
+
+
+def _too_large(receiver: str, limit: float) -> PayloadTooLarge:
+    return PayloadTooLarge(
+        f"A message to {receiver} is larger than {limit / 2**20:g} MB. Pass a reference to the "
+        "data instead, or raise AMAZE_MAX_PAYLOAD_MB."
+    )

@@ -1,0 +1,128 @@
+"""Names a class on one side and finds it on the other, among the classes already loaded."""
+
+import functools
+import sys
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+# LangChain's own data classes are always found, even if the program never imported them.
+import langchain_core.agents
+import langchain_core.documents.base
+import langchain_core.exceptions
+import langchain_core.messages.chat
+import langchain_core.messages.function
+import langchain_core.messages.modifier
+import langchain_core.outputs.llm_result
+import langchain_core.prompt_values  # noqa: F401
+
+from amaze.protocol.codec.layout import field_names
+
+MAIN = "__main__"
+
+
+class ClassName(NamedTuple):
+    module: str
+    qualname: str
+    shape: int
+    """A checksum of bases and fields, to tell apart strangers that share a name."""
+    script: str
+    """For a class of `__main__`: the name under which another process would import it."""
+
+    def __str__(self) -> str:
+        return f"{self.script or self.module}.{self.qualname}"
+
+
+_homes: dict[ClassName, str] = {}
+_bases: dict[ClassName, type] = {}
+
+
+@functools.lru_cache(maxsize=1024)
+def name_of(cls: type) -> ClassName:
+    shape = " ".join([base.__name__ for base in cls.__bases__] + field_names(cls))
+    script = _script() if cls.__module__ == MAIN else ""
+    return ClassName(cls.__module__, cls.__qualname__, zlib.crc32(shape.encode()), script)
+
+
+def find(name: ClassName, sent: Sequence[type] = ()) -> type | None:
+    """The class that `name` means here. Of several twins, one that we `sent` wins."""
+    for cls in sent:
+        if _is_twin(cls, name):
+            return cls
+    for module in _likely_modules(name):
+        if found := _exported(module, name.qualname):
+            return found
+    return _find_moved(name) or _find_unexported(name)
+
+
+def _script() -> str:
+    main = vars(sys.modules[MAIN])
+    spec = main.get("__spec__")
+    return str(spec.name) if spec else Path(main.get("__file__", "")).stem
+
+
+def _likely_modules(name: ClassName) -> Iterator[str]:
+    if name.script and name.script != _script():
+        yield name.script
+    yield name.module
+    if name.module == _script():
+        yield MAIN
+
+
+def _exported(module: str, qualname: str) -> type | None:
+    # getattr would run a module's __getattr__, or load a lazy module, and so import.
+    found: object = sys.modules.get(module)
+    for part in qualname.split("."):
+        try:
+            found = object.__getattribute__(found, "__dict__").get(part)
+        except AttributeError:
+            return None
+    return found if issubclass(type(found), type) else None  # type: ignore[return-value]
+
+
+def _is_twin(cls: type, name: ClassName) -> bool:
+    return (
+        cls.__qualname__ == name.qualname
+        and (cls.__module__ == name.module or MAIN in (cls.__module__, name.module))
+        and name_of(cls).shape == name.shape
+    )
+
+
+def _find_moved(name: ClassName) -> type | None:
+    """Find a class that a script defines on one side and a module on the other."""
+    if name in _homes:
+        return _exported(_homes[name], name.qualname)
+    if "<locals>" in name.qualname:
+        return None
+    modules = list(sys.modules) if name.module == MAIN else [MAIN]
+    found = (_exported(module, name.qualname) for module in modules)
+    twins = {cls for cls in found if cls and _is_twin(cls, name)}
+    if len(twins) != 1:
+        return None
+    twin = twins.pop()
+    _homes[name] = twin.__module__
+    return twin
+
+
+def _find_unexported(name: ClassName) -> type | None:
+    """Find the newest class of that name that no module exports, as one made in a function."""
+    candidates = type.__subclasses__(_bases[name]) if name in _bases else _all_classes()
+    twins = [cls for cls in candidates if _is_twin(cls, name) and not _is_exported(cls)]
+    if not twins:
+        return None
+    if _is_exported(base := twins[-1].__bases__[0]):
+        _bases[name] = base
+    return twins[-1]
+
+
+def _is_exported(cls: type) -> bool:
+    return _exported(cls.__module__, cls.__qualname__) is cls
+
+
+def _all_classes() -> list[type]:
+    classes: list[type] = [object]
+    for cls in classes:
+        children: list[type] = type.__subclasses__(cls)
+        classes.extend(child for child in children if child.__bases__[0] is cls)
+    return classes

@@ -1,0 +1,268 @@
+"""Turns a value into the tagged tree."""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Collection, Mapping
+from enum import Enum, Flag
+from typing import Any
+
+from langgraph.errors import GraphBubbleUp
+from pydantic import BaseModel
+
+from amaze.protocol.codec import conversions
+from amaze.protocol.codec import exceptions
+from amaze.protocol.codec import http
+from amaze.protocol.codec import layout
+from amaze.protocol.codec import tree
+from amaze.protocol.codec.blobs import LARGE, Blob, share
+from amaze.protocol.codec.tree import BestEffort, Placeholder, Refusal, DropUnsendable, TooDeep, Tree
+
+_ATOMS = frozenset((type(None), bool, float))
+_SEQUENCE_TAGS = {list: tree.LIST, tuple: tree.TUPLE, set: tree.SET, frozenset: tree.FROZENSET}
+_SMALLEST, _LARGEST = -(2**63), 2**64 - 1
+
+
+class TooLarge(Exception):
+    """The value is past the size limit."""
+
+
+class Encoder:
+    """Encodes one message, and collects the classes and large values that it refers to."""
+
+    def __init__(self, *, limit: float, sharing: bool) -> None:
+        self.classes: dict[type, int] = {}
+        self.shared: dict[str, Blob] = {}
+        self.dropped: list[str] = []
+        self._room = limit
+        self._sharing = sharing
+        self._lossy = False
+        self._open_errors: list[BaseException] = []
+        self._credentials: dict[str, str] = {}
+        # By id. Each value is kept, so that no other can take its id.
+        self._known: dict[int, tuple[str | bytes, Tree]] = {}
+
+    def encode(self, value: Any, depth: int = 0) -> Tree:
+        cls: Any = type(value)
+        if cls is str or cls is bytes:
+            if (size := len(value)) >= LARGE:
+                return self._large(value)
+            self._room -= size
+            return value
+        if cls in _ATOMS:
+            return value
+        if cls is int:
+            if _SMALLEST <= value <= _LARGEST:
+                return value
+            return [tree.BIG_INT, self._inline(hex(value))]
+        if depth >= tree.MAX_DEPTH:
+            raise TooDeep
+        try:
+            if method := _BY_TYPE.get(cls):
+                return method(self, value, depth + 1)
+            if conversion := conversions.for_type(cls):
+                plain = self.encode(conversion.to_plain(value), depth + 1)
+                return [tree.CONVERTED, conversion.name, plain]
+            return _method_for(cls)(self, value, depth + 1)
+        except Refusal as refusal:
+            if self._lossy and not isinstance(refusal, TooDeep):
+                return [tree.PLACEHOLDER, f"<{refusal.type_name}>"]
+            raise
+
+    def spend(self, size: int) -> None:
+        """Count bytes towards the limit. The count is never above the packed size."""
+        self._room -= size
+        if self._room < 0:
+            raise TooLarge
+
+    def _inline(self, value: str | bytes) -> Tree:
+        self.spend(len(value))
+        return value
+
+    def _large(self, value: str | bytes) -> Tree:
+        if not self._sharing:
+            return self._inline(value)
+        if known := self._known.get(id(value)):
+            return known[1]
+        self.spend(len(value))
+        shared = share(value)
+        if shared.digest in self.shared:
+            self._room += len(value)
+        self.shared[shared.digest] = shared
+        node = [tree.SHARED_TEXT if isinstance(value, str) else tree.SHARED_BYTES, shared.digest]
+        self._known[id(value)] = value, node
+        return node
+
+    def _class_index(self, cls: type) -> int:
+        return self.classes.setdefault(cls, len(self.classes))
+
+    def _sequence(self, items: Collection[Any], depth: int) -> Tree:
+        self.spend(len(items))
+        encoded: list[Tree] = [_SEQUENCE_TAGS[type(items)]]
+        try:
+            for item in items:
+                encoded.append(item if type(item) is float else self.encode(item, depth))
+        except Refusal as refusal:
+            raise refusal.under_key(len(encoded) - 1) from None
+        return encoded
+
+    def _dict(self, entries: dict[Any, Any], depth: int) -> Tree:
+        self.spend(len(entries))
+        encoded: dict[str, Tree] = {}
+        try:
+            for key, item in entries.items():
+                if type(key) is not str:
+                    return self._pairs(entries, depth, done=encoded)
+                encoded[key] = item if type(item) in _ATOMS else self.encode(item, depth)
+        except Refusal as refusal:
+            if type(key) is str:
+                refusal.under_key(key)
+            raise
+        return encoded
+
+    def _pairs(self, entries: dict[Any, Any], depth: int, done: dict[str, Tree]) -> Tree:
+        encoded: list[Tree] = [tree.DICT]
+        try:
+            for key, item in entries.items():
+                encoded.append(self.encode(key, depth))
+                encoded.append(done[key] if key in done else self.encode(item, depth))
+        except Refusal as refusal:
+            raise refusal.under_key(key) from None
+        return encoded
+
+    def _attributes(self, attributes: Mapping[str, Any], depth: int) -> dict[str, Tree]:
+        encoded = {}
+        try:
+            for name, item in attributes.items():
+                encoded[name] = None if item is None else self.encode(item, depth)
+        except Refusal as refusal:
+            raise refusal.under_attribute(name) from None
+        return encoded
+
+    def _class(self, cls: type, depth: int) -> Tree:
+        if not layout.is_data_class(cls):
+            raise Refusal(f"type[{layout.type_name(cls)}]")
+        return [tree.CLASS, self._class_index(cls)]
+
+    def _enum(self, member: Enum, depth: int) -> Tree:
+        key = member.value if isinstance(member, Flag) else member.name
+        return [tree.ENUM, self._class_index(type(member)), self.encode(key, depth)]
+
+    def _model(self, model: BaseModel, depth: int) -> Tree:
+        extra, private = model.__pydantic_extra__, model.__pydantic_private__
+        return [
+            tree.MODEL,
+            self._class_index(type(model)),
+            self._attributes(layout.own_attributes(model), depth),
+            list(model.__pydantic_fields_set__),
+            extra and self._attributes(extra, depth),
+            private and self._attributes(private, depth),
+        ]
+
+    def _record(self, value: object, depth: int) -> Tree:
+        attributes = self._attributes(layout.attributes_of(value), depth)
+        return [tree.RECORD, self._class_index(type(value)), attributes]
+
+    def _derived(self, value: Any, depth: int) -> Tree:
+        base = layout.native_base(type(value))
+        if issubclass(base, dict):
+            arguments: tuple[Any, ...] = (dict(base.items(value)),)
+        elif base in (list, tuple, set, frozenset, deque):
+            arguments = (list(base.__iter__(value)), *([value.maxlen] if base is deque else []))
+        else:
+            arguments = base.__getnewargs__(value)
+        content = self.encode(arguments[0], depth - 1)
+        attributes = self._attributes(layout.attributes_of(value), depth)
+        return [tree.DERIVED, self._class_index(type(value)), attributes, content, *arguments[1:]]
+
+    def _exception(self, error: BaseException, depth: int) -> Tree:
+        if any(error is outer for outer in self._open_errors):
+            return None
+        self._open_errors.append(error)
+        before = self._credentials
+        self._credentials = before | exceptions.credentials(error)
+        try:
+            # An interrupt's or a parent command's arguments are data that the graph goes on with.
+            encode = self.encode if isinstance(error, GraphBubbleUp) else self._argument
+            return [
+                tree.EXCEPTION,
+                [list(name) for name in exceptions.lineage(error)],
+                self._hide(exceptions.text_of(error)),
+                [encode(argument, depth) for argument in exceptions.arguments(error)],
+                {
+                    name: self._loosely(BestEffort(self._hide(item)), depth)
+                    for name, item in exceptions.attributes(error).items()
+                },
+                self._loosely(BestEffort(error.__cause__), depth),
+            ]
+        finally:
+            self._open_errors.pop()
+            self._credentials = before
+
+    def _hide(self, value: Any) -> Any:
+        return http.hide(value, self._credentials) if type(value) is str else value
+
+    def _argument(self, argument: Any, depth: int) -> Tree:
+        encoded = self._loosely(BestEffort(self._hide(argument)), depth)
+        if type(encoded[1]) is list and encoded[1][0] == tree.PLACEHOLDER:
+            # It is part of the error's message.
+            return [tree.PLACEHOLDER, self._hide(exceptions.text_of(argument))]
+        return encoded
+
+    def _http(self, message: Any, depth: int) -> Tree:
+        if not self._lossy:
+            return self._refuse(message, depth)
+        return [tree.HTTP, http.library_of(type(message)), http.describe(message)]
+
+    def _loosely(self, lossy: BestEffort, depth: int) -> Tree:
+        before, self._lossy = self._lossy, True
+        try:
+            return [tree.LOSSY, self.encode(lossy.value, depth)]
+        except TooDeep:
+            return [tree.LOSSY, [tree.PLACEHOLDER, f"<{layout.type_name(type(lossy.value))}>"]]
+        finally:
+            self._lossy = before
+
+    def _sparse(self, sparse: DropUnsendable, depth: int) -> Tree:
+        encoded = {}
+        for key, item in sparse.entries.items():
+            try:
+                if not isinstance(key, str):
+                    raise Refusal
+                encoded[str.__str__(key)] = self.encode(item, depth)
+            except Refusal:
+                self.dropped.append(sparse.path_of(key))
+        return [tree.SPARSE, sparse.name, encoded]
+
+    def _placeholder(self, placeholder: Placeholder, depth: int) -> Tree:
+        return [tree.PLACEHOLDER, placeholder.text]
+
+    def _refuse(self, value: object, depth: int) -> Tree:
+        raise Refusal(layout.type_name(type(value)))
+
+
+_Method = Callable[[Encoder, Any, int], Tree]
+
+_BY_TYPE: dict[type, _Method] = {
+    **dict.fromkeys(_SEQUENCE_TAGS, Encoder._sequence),
+    dict: Encoder._dict,
+    BestEffort: Encoder._loosely,
+    DropUnsendable: Encoder._sparse,
+    Placeholder: Encoder._placeholder,
+}
+
+
+@functools.lru_cache(maxsize=1024)
+def _method_for(cls: type) -> _Method:
+    if issubclass(cls, type):
+        return Encoder._class
+    if issubclass(cls, BaseException):
+        return Encoder._exception
+    if issubclass(cls, Enum):
+        return Encoder._enum
+    if issubclass(cls, BaseModel):
+        return Encoder._model
+    if layout.is_record(cls):
+        return Encoder._record
+    if layout.is_derived(cls):
+        return Encoder._derived
+    return Encoder._http if http.library_of(cls) else Encoder._refuse

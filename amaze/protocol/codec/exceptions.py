@@ -1,0 +1,143 @@
+"""Takes an exception apart, and puts it together again without calling its `__init__`."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from pydantic_core import PydanticCustomError, ValidationError
+from pydantic_core.core_schema import ErrorType
+
+from amaze.errors import RemoteNodeInvokeError
+from amaze.protocol.codec import classes
+from amaze.protocol.codec import http
+from amaze.protocol.codec.classes import ClassName
+from amaze.protocol.codec.layout import attributes_of, native_base, own_attributes, set_attributes
+
+_PYDANTIC_ERROR_TYPES = frozenset(get_args(ErrorType))
+
+
+def lineage(error: BaseException) -> list[ClassName]:
+    """The error's class and its ancestors, nearest first."""
+    cls: Any = type(error)
+    # A stand-in that travels on must turn back into the original where that class exists.
+    original: list[ClassName] | None = vars(cls).get("_lineage")
+    return original or [classes.name_of(c) for c in cls.__mro__ if issubclass(c, BaseException)]
+
+
+def text_of(error: object) -> str:
+    try:
+        return str(vars(type(error)).get("_text", error))
+    except Exception:
+        return "<str() failed>"
+
+
+def credentials(error: BaseException) -> dict[str, str]:
+    """What `http.credentials` finds in the error, and in the errors that led to it."""
+    found: dict[str, str] = {}
+    pending: list[object] = [error]
+    seen = set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, BaseException) and id(value) not in seen:
+            seen.add(id(value))
+            pending += (value.__cause__, value.__context__, *value.args, *vars(value).values())
+            if isinstance(value, BaseExceptionGroup):
+                pending += value.exceptions
+        elif http.library_of(type(value)):
+            found |= http.credentials(value)
+    return found
+
+
+def without_credentials(text: str, error: BaseException) -> str:
+    """Hide the user and query of the error's URLs in a text about it, such as its traceback."""
+    return http.hide(text, credentials(error))
+
+
+def arguments(error: BaseException) -> tuple[Any, ...]:
+    if isinstance(error, ValidationError):
+        return error.title, error.errors(include_url=False)
+    if isinstance(error, BaseExceptionGroup):
+        return error.message, list(error.exceptions)
+    return error.args
+
+
+def attributes(error: BaseException) -> dict[str, Any]:
+    found = attributes_of(error)
+    # Built-in errors tell an unset slot from None, and AttributeError.obj can be anything at all.
+    for name in found.keys() & dir(native_base(type(error))) - own_attributes(error).keys():
+        if found[name] is None or name in ("obj", "message", "exceptions"):
+            del found[name]
+    return found
+
+
+def rebuild(
+    names: list[ClassName],
+    text: str,
+    args: tuple[Any, ...],
+    state: dict[str, Any],
+    sent: Sequence[type],
+) -> BaseException:
+    """The error as its own type, or else as a stand-in for the nearest ancestor that we have."""
+    for name in names:
+        cls = classes.find(name, sent)
+        if cls is None or not issubclass(cls, BaseException):
+            continue
+        try:
+            if name is names[0]:
+                return _same_type(cls, text, args, state)
+            return _instance(_stand_in(cls, names, text), args, state)
+        except (TypeError, AttributeError):
+            continue  # Extension types may allow neither subclasses nor blank instances.
+    raise ValueError("an exception without a known ancestor")
+
+
+def _same_type(
+    cls: type[BaseException], text: str, args: tuple[Any, ...], state: dict[str, Any]
+) -> BaseException:
+    error = _instance(cls, args, state)
+    try:
+        str(error)
+    except Exception:
+        # Its __str__ needs a live attribute that stayed behind.
+        body = {"__str__": lambda _: text, "__module__": cls.__module__}
+        return _instance(type(cls.__name__, (cls,), body), args, state)
+    return error
+
+
+def _stand_in(ancestor: type, names: list[ClassName], text: str) -> type[BaseException]:
+    redundant = issubclass(RemoteNodeInvokeError, ancestor)
+    body = {
+        "__module__": RemoteNodeInvokeError.__module__,
+        "__str__": lambda _: f"{names[0]}: {text}",
+        "_lineage": names,
+        "_text": text,
+    }
+    bases = (RemoteNodeInvokeError,) if redundant else (RemoteNodeInvokeError, ancestor)
+    return type(RemoteNodeInvokeError.__name__, bases, body)
+
+
+def _instance(
+    cls: type[BaseException], args: tuple[Any, ...], state: dict[str, Any]
+) -> BaseException:
+    error: BaseException
+    if cls is ValidationError:
+        error = ValidationError.from_exception_data(args[0], [_line_error(e) for e in args[1]])
+    elif issubclass(cls, BaseExceptionGroup):
+        error = BaseExceptionGroup.__new__(cls, args[0], _members(args[1]))
+    else:
+        error = native_base(cls).__new__(cls)
+        BaseException.__init__(error, *args)
+    set_attributes(error, state)
+    return error
+
+
+def _members(members: object) -> list[BaseException]:
+    # After `raise member from group`, the group arrives without the member that holds it.
+    if type(members) is list and (found := [m for m in members if isinstance(m, BaseException)]):
+        return found
+    raise TypeError("a group without members")
+
+
+def _line_error(line: dict[str, Any]) -> Any:
+    if line["type"] in _PYDANTIC_ERROR_TYPES:
+        return line
+    return {**line, "type": PydanticCustomError(line["type"], line["msg"], line.get("ctx"))}

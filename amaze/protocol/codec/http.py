@@ -1,0 +1,104 @@
+"""Carries the request and response of an HTTP error, without credentials.
+
+The default `RetryPolicy`, like most hand-written ones, reads the response's status.
+"""
+
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from amaze.protocol.codec.tree import Refusal
+
+_LIBRARIES = ("httpx", "httpx2", "requests")
+_KINDS = ("Request", "PreparedRequest", "Response")
+_HARMLESS_HEADERS = ("content-type", "retry-after", "ratelimit", "request-id")
+_URL = re.compile(r"([^/?#]*//)?([^/?#]*@)?([^?#]*)(\?[^#]+)?")
+
+
+def library_of(cls: type) -> str | None:
+    library = cls.__module__.partition(".")[0]
+    return library if library in _LIBRARIES and cls.__name__ in _KINDS else None
+
+
+def describe(message: Any) -> dict[str, Any]:
+    if not hasattr(message, "status_code"):
+        return {"method": message.method, "url": _bare(message.url)}
+    # Reading the private attributes never raises and never fetches a body that is still unread.
+    state = vars(message)
+    request = _request_of(message)
+    return {
+        **(describe(request) if request else {}),
+        "status": message.status_code,
+        "reason": state.get("reason"),
+        "encoding": state.get("encoding"),
+        "body": state.get("_content") or b"",
+        "headers": {
+            name: value
+            for name, value in message.headers.items()
+            if any(part in name.lower() for part in _HARMLESS_HEADERS)
+        },
+    }
+
+
+def credentials(message: Any) -> dict[str, str]:
+    """The parts of a message's URLs that may be secret, each with what to show in its place."""
+    urls = [vars(message).get("url")]
+    if hasattr(message, "status_code"):
+        urls += [getattr(_request_of(message), "url", None), message.headers.get("location")]
+    found = {}
+    for url in filter(None, urls):
+        scheme, user, _, query = _split(url)
+        if user:
+            found[scheme + user] = f"{scheme}***@"
+        if query:
+            found[query] = "?***"
+    return found
+
+
+def hide(text: str, credentials: Mapping[str, str]) -> str:
+    for secret in sorted(credentials, key=len, reverse=True):
+        text = text.replace(secret, credentials[secret])
+    return text
+
+
+def rebuild(library: str, parts: dict[str, Any]) -> Any:
+    module = sys.modules.get(library) if library in _LIBRARIES else None
+    if module is None:
+        raise Refusal(f"{library} message")
+    if library == "requests":
+        return _rebuild_for_requests(module, parts)
+    request = module.Request(parts["method"], parts["url"]) if "url" in parts else None
+    if "status" not in parts:
+        return request
+    return module.Response(
+        parts["status"], headers=parts["headers"], content=parts["body"], request=request
+    )
+
+
+def _rebuild_for_requests(requests: Any, parts: dict[str, Any]) -> Any:
+    request = requests.PreparedRequest()
+    request.method, request.url = parts.get("method"), parts.get("url")
+    if "status" not in parts:
+        return request
+    response = requests.Response()
+    response.request, response.url = request, request.url
+    response.status_code, response.reason = parts["status"], parts["reason"]
+    response.headers.update(parts["headers"])
+    response.encoding = parts.get("encoding")
+    response._content = parts["body"]
+    return response
+
+
+def _request_of(response: Any) -> Any:
+    return vars(response).get("_request") or vars(response).get("request")
+
+
+def _split(url: object) -> tuple[str, ...]:
+    # urlsplit raises for some URLs, and a malformed one may be what the error is about.
+    return _URL.match(str(url)).groups("")  # type: ignore[union-attr]
+
+
+def _bare(url: object) -> str:
+    scheme, _, place, _ = _split(url)
+    return scheme + place

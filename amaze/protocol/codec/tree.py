@@ -1,0 +1,86 @@
+"""The vocabulary of the tagged tree that encoder and decoder share.
+
+None, booleans, floats, 64-bit integers, strings, bytes and dicts with string keys stand for
+themselves. Every other value is a list that starts with its tag.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Final, NamedTuple, TypeAlias
+
+Tree: TypeAlias = Any
+
+MAX_DEPTH: Final = 100
+
+# Stored messages hold these numbers: add to the end, and never reuse one.
+LIST: Final = 0
+TUPLE: Final = 1
+SET: Final = 2
+FROZENSET: Final = 3
+DICT: Final = 4
+BIG_INT: Final = 5
+SHARED_TEXT: Final = 6
+SHARED_BYTES: Final = 7
+CONVERTED: Final = 8
+CLASS: Final = 9
+ENUM: Final = 10
+MODEL: Final = 11
+RECORD: Final = 12
+DERIVED: Final = 13
+EXCEPTION: Final = 14
+LOSSY: Final = 15
+SPARSE: Final = 16
+PLACEHOLDER: Final = 17
+HTTP: Final = 18
+
+
+class BestEffort(NamedTuple):
+    """Sends `value` with a `Placeholder` for each part that cannot cross."""
+
+    value: Any
+
+
+class DropUnsendable(NamedTuple):
+    """Sends `entries` as a dict without those that cannot cross, and reports them under `name`."""
+
+    name: str
+    entries: Mapping[str, Any]
+
+    def path_of(self, key: object) -> str:
+        return Refusal().under_key(key).path(self.name)
+
+
+@dataclass(frozen=True, repr=False)
+class Placeholder:
+    """Stands for a live object that stayed in the other process."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Refusal(Exception):
+    """A value cannot cross. Each container adds its step to the path as this passes through."""
+
+    def __init__(self, type_name: str = "", advice: str = "") -> None:
+        self.type_name = type_name
+        self.advice = advice
+        self.steps: list[str] = []
+
+    def under_key(self, key: object) -> "Refusal":
+        shown = json.dumps(key, ensure_ascii=False) if type(key) is str else repr(key)
+        self.steps.append(f"[{shown}]")
+        return self
+
+    def under_attribute(self, name: str) -> "Refusal":
+        self.steps.append(f".{name}")
+        return self
+
+    def path(self, root: str) -> str:
+        return root + "".join(reversed(self.steps))
+
+
+class TooDeep(Refusal):
+    """A value nests deeper than `MAX_DEPTH`, or contains itself."""

@@ -1,0 +1,1 @@
+"""A process's connections to Redis, shared by drivers and workers. Nothing here knows LangGraph."""

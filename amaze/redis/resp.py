@@ -1,0 +1,128 @@
+"""A Redis connection for the link's event loop: hiredis over an asyncio protocol.
+
+redis-py's asyncio client costs more for one command than the rest of a hop's transport.
+"""
+
+import asyncio
+import socket
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import hiredis
+from redis import exceptions
+from redis._parsers import BaseParser
+from redis.asyncio.connection import RedisSSLContext
+
+from amaze.redis.address import Address
+from amaze.protocol.codec.blobs import LARGE
+
+Argument: TypeAlias = str | bytes | int | float
+
+_INCOMPLETE = object()
+
+# A peer that vanished without a word is noticed after about half a minute.
+_KEEPALIVE = {
+    getattr(socket, name): value
+    for name, value in (
+        ("TCP_KEEPIDLE", 15),
+        ("TCP_KEEPINTVL", 5),
+        ("TCP_KEEPCNT", 3),
+        ("TCP_USER_TIMEOUT", 30_000),
+    )
+    if hasattr(socket, name)
+}
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self) -> None:
+        self.failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        self.on_message: Callable[[], None] = lambda: None
+        """Called for each message on a channel that the connection subscribes to."""
+        self._transport: Any = None
+        self._waiting: deque[Callable[[Any], None]] = deque()
+        self._reader = hiredis.Reader(
+            protocolError=exceptions.InvalidResponse,
+            replyError=BaseParser.parse_error,
+            notEnoughData=_INCOMPLETE,
+        )
+
+    async def open(self, address: Address, server: tuple[str, int], name: str) -> None:
+        options = {key.removeprefix("ssl_"): value for key, value in address.tls.items()}
+        tls = RedisSSLContext(**options).get() if options else None
+        await asyncio.get_running_loop().create_connection(lambda: self, *server, ssl=tls)
+        login = ("AUTH", address.username or "default", address.password or "")
+        known = address.username or address.password
+        await self.ask("HELLO", 3, *(login if known else ()), "SETNAME", name)
+        if address.db:
+            await self.ask("SELECT", address.db)
+
+    def send(self, command: tuple[Argument, ...], then: Callable[[Any], None]) -> None:
+        """`then` gets the reply, which may be an error, or nothing if the connection fails."""
+        # Replies are matched by order. A waiter whose command never left would get the next one's.
+        try:
+            packed = _packed(command)
+        except Exception as error:
+            raise exceptions.DataError(f"cannot send an argument: {type(error).__name__}") from None
+        if not self.failure.done():
+            self._waiting.append(then)
+            self._transport.writelines(packed)
+
+    async def ask(self, *command: Argument) -> Any:
+        reply: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        self.send(command, reply.set_result)
+        await asyncio.wait([reply, self.failure], return_when=asyncio.FIRST_COMPLETED)
+        if isinstance(value := (reply if reply.done() else self.failure).result(), Exception):
+            raise value
+        return value
+
+    async def watch(self) -> None:
+        """Raise once the connection fails."""
+        raise await asyncio.shield(self.failure)
+
+    def close(self, error: Exception | None = None) -> None:
+        if not self.failure.done():
+            self.failure.set_result(
+                exceptions.ConnectionError("connection closed") if error is None else error
+            )
+        if self._transport:
+            self._transport.abort()
+
+    def descriptor(self) -> int:
+        """The socket's, or -1."""
+        plain = self._transport and self._transport.get_extra_info("socket")
+        return int(plain.fileno()) if plain else -1
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = transport
+        plain = transport.get_extra_info("socket")
+        plain.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for option, value in _KEEPALIVE.items():
+            plain.setsockopt(socket.IPPROTO_TCP, option, value)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._transport = None
+        self.close(exc)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._reader.feed(data)
+            while not self.failure.done() and (reply := self._reader.gets()) is not _INCOMPLETE:
+                if type(reply) is hiredis.PushNotification and reply[0] != b"subscribe":
+                    self.on_message()
+                    continue
+                if not self._waiting:
+                    # A server that is full or in protected mode says so unasked.
+                    raise exceptions.ConnectionError(str(reply))
+                self._waiting.popleft()(reply)
+        except Exception as error:
+            self.close(error)
+
+
+def _packed(command: tuple[Any, ...]) -> tuple[bytes, ...]:
+    """hiredis copies each argument twice, so a large value at the end goes around it."""
+    if type(last := command[-1]) is not bytes or len(last) < LARGE:
+        return (hiredis.pack_command(command),)
+    emptied: tuple[Any, ...] = (*command[:-1], b"")
+    start = hiredis.pack_command(emptied).removesuffix(b"0\r\n\r\n")
+    return start, b"%d\r\n" % len(last), last, b"\r\n"

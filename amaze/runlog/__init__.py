@@ -1,0 +1,1 @@
+"""Records runs for the dashboard. A failure to record never fails a run."""

@@ -1,0 +1,220 @@
+"""The callback handler that turns one run, with its subgraphs, into the run log's events."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
+from langgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
+from pydantic_core import to_json
+
+from amaze import settings
+from amaze.errors import AmazeGraphError
+from amaze.runlog import failures
+from amaze.runlog import writer as journal
+from amaze.runlog import format as keys
+from amaze.runlog.writer import Run
+from amaze.runlog.preview import ID_LENGTH, clipped, preview
+from amaze.runlog.topology import Topology
+from amaze.redis import clients as station
+from amaze.redis.clients import Station
+
+continued: ContextVar["Recorder | None"] = ContextVar("amaze_recorder", default=None)
+"""On a worker, the recorder for the graphs that a handler runs."""
+register_configure_hook(continued, inheritable=True)
+
+
+@dataclass(slots=True)
+class Step:
+    """One try at a node. A remote node's call adds what it knows to `facts`."""
+
+    facts: dict[str, Any]
+    began: float
+    state: Any
+    entered: bool = False
+    cached: bool = False
+    results: dict[str, Any] = field(default_factory=dict)
+
+
+class Recorder(GraphCallbackHandler):
+    run_inline = True
+    ignore_llm = ignore_chat_model = ignore_agent = True
+    ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, topology: Topology, broker_url: str | None) -> None:
+        self.run = Run("", topology)
+        self.trace_id = ""
+        self.steps: dict[UUID, Step] = {}
+        self.remote = topology.remote
+        """The names of the nodes that may be answered from the cache, and then never enter."""
+        self._broker_url = broker_url
+        self._mode = settings.run_log()
+        keys.retention()  # Raises for a bad setting, which LangChain would swallow in a callback.
+        self._root: UUID | None = None
+        self._station: Station | None = None
+        self._questions: list[Any] | None = None
+        self._node_errors: set[tuple[type, int]] = set()
+        """Not the errors, which hold state. The type tells a later error with the same id apart."""
+        self._add: Callable[[tuple[Run, dict[str, Any]]], None] = lambda entry: None
+
+    @contextlib.contextmanager
+    def continuing(self, run_id: str, trace_id: str) -> Iterator[None]:
+        """Add the nodes that run in this context to a run of another process."""
+        self.run.id, self.trace_id = run_id, trace_id
+        self._open()
+        token = continued.set(self)
+        try:
+            yield
+        finally:
+            continued.reset(token)
+            self._close()
+
+    def on_chain_start(
+        self,
+        serialized: Any,
+        inputs: Any,
+        *,
+        run_id: UUID,
+        tags: list[str] | None = None,
+        metadata: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if not self.run.id:
+            self._root = run_id
+            self._start_run(inputs, metadata or {})
+        elif metadata and is_node(kwargs.get("name"), tags or [], metadata):
+            facts = {
+                "node_name": metadata["langgraph_node"],
+                "step": metadata["langgraph_step"],
+                "task": run_id.hex[-16:],
+            }
+            if "|" in (namespace := metadata["langgraph_checkpoint_ns"]):
+                parts = (part.partition(":")[0] for part in namespace.split("|")[:-1])
+                facts["path"] = [part for part in parts if not part.isdigit()]
+            state = preview(inputs) if self._mode == "state" else None
+            step = self.steps[run_id] = Step(facts, time.time(), state)
+            if facts["node_name"] not in self.remote:
+                self.enter(step)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        if step := self.steps.pop(run_id, None):
+            update = {"update": preview(outputs)} if self._mode == "state" else {}
+            self._leave(step, "node-exit", {"status": "done", **update})
+        elif run_id == self._root:
+            self._end_run(_interruption(self._questions) or {"status": "done"})
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        step = self.steps.pop(run_id, None)
+        if step and (ending := benign(error)):
+            self._leave(step, "node-exit", ending)
+        elif step:
+            self._node_errors.add((type(error), id(error)))
+            self._leave(step, "node-error", {"status": "failed", **failures.details(error)})
+        elif run_id == self._root:
+            # An error of the graph's own, such as its recursion limit, has no node to report it.
+            reported = (type(error), id(error)) in self._node_errors
+            describe = failures.summary if reported else failures.details
+            self._end_run(benign(error) or {"status": "failed", **describe(error)})
+
+    def on_interrupt(self, event: GraphInterruptEvent) -> None:
+        if event.run_id == self._root:
+            self._questions = [interrupt.value for interrupt in event.interrupts]
+
+    def enter(self, step: Step) -> None:
+        step.entered = True
+        event = {"event": "node-enter", "status": "running", "ts": step.began, **step.facts}
+        if step.state is not None:
+            event["state"] = step.state
+        self._add((self.run, event))
+
+    def _leave(self, step: Step, name: str, ending: dict[str, Any]) -> None:
+        if step.cached:
+            name = "cache-hit"
+        elif not step.entered:
+            self.enter(step)
+        now = time.time()
+        event = {"event": name, "ts": now, "seconds": now - step.began, **step.facts}
+        if "queue" in event:
+            event["wait"] = max(event["seconds"] - step.results.get("seconds", event["seconds"]), 0)
+        self._add((self.run, event | step.results | ending))
+
+    def _start_run(self, inputs: Any, metadata: dict[str, Any]) -> None:
+        run, now = self.run, time.time()
+        run.id = given_id("run_id", inputs, metadata) or str(self._root)
+        self.trace_id = given_id("trace_id", inputs, metadata) or self.trace_id or uuid.uuid4().hex
+        self._open()
+        if self._station:
+            run.meta = {
+                "v": str(keys.VERSION),
+                "graph_id": run.topology.graph_id,
+                "trace_id": self.trace_id,
+                "started_at": repr(now),
+                "status": "running",
+                "driver": self._station.link.id,
+                "topology": run.topology.digest,
+            }
+            if (thread_id := metadata.get("thread_id")) is not None:
+                run.meta["thread_id"] = clipped(thread_id, ID_LENGTH)
+            self._add((run, {"event": "run-start", "status": "running", "ts": now}))
+
+    def _end_run(self, ending: dict[str, Any]) -> None:
+        now = time.time()
+        texts = {k: v if k != "question" else to_json(v).decode() for k, v in ending.items()}
+        texts = {k: v for k, v in texts.items() if k not in ("traceback", "error_type")}
+        self.run.meta = {**self.run.meta, **texts, "ended_at": repr(now)}
+        self._add((self.run, {"event": "run-end", "ts": now, **ending}))
+        self._close()
+
+    def _open(self) -> None:
+        # A wrong broker URL is for a remote call to report.
+        with contextlib.suppress(AmazeGraphError):
+            self._station = station.enter(settings.broker_url(self._broker_url))
+        if self._station:
+            self._add = journal.on(self._station.link).add
+
+    def _close(self) -> None:
+        if self._station:
+            journal.on(self._station.link).hurry()
+            self._station.leave()
+            self._station = None
+
+
+def is_node(name: str | None, tags: list[str], metadata: dict[str, Any]) -> bool:
+    """What a node runs inherits its metadata, but has a tag from LangGraph's sequence."""
+    return (
+        name == metadata.get("langgraph_node")
+        and name != "__start__"
+        and any(tag.startswith("graph:step:") for tag in tags)
+    )
+
+
+def given_id(name: str, inputs: Any, metadata: dict[str, Any]) -> str | None:
+    given = inputs.get(name) if isinstance(inputs, Mapping) else getattr(inputs, name, None)
+    given = given or metadata.get(f"amaze_{name}") or metadata.get(name)
+    return clipped(given, ID_LENGTH) if given else None
+
+
+def _interruption(questions: list[Any] | None) -> dict[str, Any] | None:
+    if questions is None:
+        return None
+    return {"status": "interrupted", "question": [preview(each) for each in questions[:20]]}
+
+
+def benign(error: BaseException) -> dict[str, Any] | None:
+    """How something ended, if what it raised is no failure."""
+    if isinstance(error, GraphInterrupt):
+        return _interruption([getattr(each, "value", each) for each in error.args[0]])
+    if isinstance(error, GraphDrained):
+        return _interruption([])
+    if isinstance(error, GraphBubbleUp):
+        return {"status": "done"}
+    if isinstance(error, asyncio.CancelledError | GeneratorExit | KeyboardInterrupt):
+        return {"status": "cancelled"}
+    return None

@@ -1,1 +1,0 @@
-"""Redis and Celery. Only this package knows Redis keys."""

@@ -1,1 +1,0 @@
-"""What crosses between driver and worker, with no I/O."""

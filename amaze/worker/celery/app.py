@@ -1,0 +1,178 @@
+"""The Celery app, held to the one broker that AmazeGraph's settings name."""
+
+import functools
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import click
+import kombu
+from celery import Celery, signals
+from celery.app.amqp import AMQP
+from celery.app.control import Control
+from click.core import ParameterSource
+
+from amaze import settings
+from amaze.errors import BrokerUnavailable
+from amaze.redis import address
+from amaze.redis import connection
+from amaze.redis import scripts
+from amaze.redis.address import Address
+from amaze.worker.celery import flower
+
+
+class _ListedConsumer(kombu.Consumer):
+    """Lists the queues for `celery inspect`. Our intake is what takes messages from them."""
+
+    auto_declare = False
+
+    def consume(self, no_ack: bool | None = None) -> None:
+        """kombu would pop one message at a time, and crash on one that is not JSON."""
+
+
+class _DiscreetConnection(kombu.Connection):
+    def info(self) -> dict[str, Any]:
+        """`celery inspect stats` and Flower show this, and Celery hides only the main password."""
+        info: dict[str, Any] = super().info()
+        options = dict(info["transport_options"])
+        options.pop("sentinel_kwargs", None)
+        return info | {"transport_options": options}
+
+
+class _Control(Control):
+    def broadcast(self, command: str, arguments: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """At a terminal, a refusal is one line. Celery would retry, and then print a traceback."""
+        context = click.get_current_context(silent=True)
+        if context and context.info_name in ("inspect", "control", "status"):
+            try:
+                self.app.check_access()
+            except BrokerUnavailable as error:
+                raise SystemExit(f"Error: {error}") from None
+        replies = super().broadcast(command, arguments, *args, **kwargs)
+        if command in ("revoke", "terminate") and arguments:
+            # Flower's page offers Revoke for a call that it last saw waiting, which may run by now.
+            running = self.app.serves_flower or command == "terminate" or arguments.get("terminate")
+            flower.end_calls(self.app.broker_url, arguments.get("task_id"), running=bool(running))
+        return replies
+
+
+class _Messaging(AMQP):
+    Connection = _DiscreetConnection
+    Consumer = _ListedConsumer
+
+
+class App(Celery):
+    """Celery lets `CELERY_BROKER_URL` override any setting, which would strand a driver's calls."""
+
+    discovers = True
+    """Whether the worker imports handlers, or serves only those that are registered already."""
+    serves_flower = False
+    shares_command_line = False
+    """Whether arguments that Celery doesn't know may be a script's own."""
+
+    @functools.cached_property
+    def broker_url(self) -> str:
+        if given := from_command_line("broker", root=True):
+            # Graphs that run inside handlers then use it too.
+            os.environ["AMAZE_BROKER_URL"] = given
+        return settings.broker_url()
+
+    @property
+    def address(self) -> Address:
+        return address.parse(self.broker_url)
+
+    @functools.cached_property
+    def Worker(self) -> Any:
+        return self.subclass_with_self("amaze.worker.celery.boot:Worker")
+
+    def check_access(self, queues: Iterable[str] = ()) -> None:
+        """Fail if the broker denies what a worker needs, or Celery would try again in silence."""
+        where = self.address
+        control = f"{self.conf.control_exchange}.pidbox"
+        try:
+            with connection.client(where) as client, client.pubsub() as listener:
+                for key in (*queues, f"_kombu.binding.{control}", "_kombu.binding_deadlines"):
+                    client.exists(key)
+                client.evalsha(client.script_load("return 0"), 0)
+                client.xread({"amaze:inbox:check": 0})
+                listener.subscribe("amaze:alive:check")
+                listener.psubscribe(f"/{where.db}.{control}")
+                for _ in range(2):
+                    listener.get_message(timeout=connection.TIMEOUT)
+        except connection.FAILURES as error:
+            raise connection.unavailable(where, error) from None
+
+    def on_configure(self) -> None:
+        self.add_defaults(self._defaults)
+
+    def config_from_cmdline(self, argv: list[str], namespace: str = "celery") -> None:
+        if self.shares_command_line:
+            # Only names, as a value may be a secret.
+            if unknown := [word.partition("=")[0] for word in argv if word.startswith("-")]:
+                settings.log.warning("serve_node() leaves %s to the script.", ", ".join(unknown))
+        else:
+            super().config_from_cmdline(argv, namespace)
+
+    def _connection(self, url: str, *args: Any, **kwargs: Any) -> Any:
+        return super()._connection(self.address.celery_url, *args, **kwargs)
+
+    def _get_backend(self) -> Any:
+        url = self.address.celery_url
+        self.backend_cls = url.replace("redis://", "rediss://", 1) if self.address.tls else url
+        return super()._get_backend()
+
+    def _defaults(self) -> dict[str, Any]:
+        try:
+            where = self.address
+        except ValueError as error:
+            if click.get_current_context(silent=True):
+                raise SystemExit(f"Error: {error}") from None
+            raise
+        sentinel = {"master_name": where.master_name, "sentinel_kwargs": where.sentinel_arguments}
+        options = sentinel if where.master_name else {}
+        return {
+            "broker_url": where.celery_url,
+            "broker_use_ssl": where.tls,
+            "broker_transport_options": {
+                **options,
+                "ack_emulation": False,
+                "socket_keepalive": True,
+            },
+            "broker_channel_error_retry": True,
+            "broker_connection_retry_on_startup": True,
+            "redis_backend_use_ssl": where.tls or None,
+            "result_backend_transport_options": options,
+            "result_expires": scripts.KEEP_SECONDS,
+            "worker_prefetch_multiplier": 1,
+            # Celery's stand-ins have no descriptor, so a handler could not hand them to a child.
+            "worker_redirect_stdouts": False,
+        }
+
+
+def from_command_line(name: str, *, root: bool = False) -> Any:
+    """The value of one of Celery's options if the user typed it, and not its default."""
+    if context := click.get_current_context(silent=True):
+        context = context.find_root() if root else context
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            return context.params[name]
+    return None
+
+
+def _use_broker(context: click.Context, option: click.Parameter, url: str | None) -> None:
+    if url:
+        os.environ["AMAZE_BROKER_URL"] = url
+
+
+app = App("amaze", amqp=_Messaging, control=_Control, set_as_current=False, fixups=[])
+signals.import_modules.connect(flower.prepare, sender=app)
+# Celery takes -b only before the word `worker`, where serve_node() has no place for it.
+app.user_options["worker"].add(
+    click.Option(
+        ["-b", "--broker"],
+        help="The broker's URL, in place of AMAZE_BROKER_URL.",
+        callback=_use_broker,
+        is_eager=True,
+        expose_value=False,
+        allow_from_autoenv=False,
+    )
+)

@@ -1,0 +1,72 @@
+"""The Celery task of one node."""
+
+import os
+from typing import Any
+
+import celery
+from celery.backends.base import DisabledBackend
+from celery.exceptions import Ignore
+from celery.worker import request
+
+from amaze import tracing
+from amaze.redis import clients as station
+from amaze.redis.clients import Station
+from amaze.worker.celery import pool
+from amaze.worker.attempt import Attempt, ServedQueue
+
+CLAIMED = "amaze_attempt"
+"""The header in which the consumer passes on an attempt that it has claimed already."""
+
+
+class CallFailed(Exception):
+    """Tells Celery and Flower the type of a handler's error. Its message may hold state."""
+
+
+class _Request(request.Request):
+    def on_failure(self, exc_info: Any, *args: Any, **kwargs: Any) -> Any:
+        """Celery sends no event for an ignored task, which Flower would show as started for good.
+
+        If another attempt ends the call, Flower ranks its success or failure above this.
+        """
+        if exc_info.type is Ignore and not self._already_revoked:
+            self.send_event("task-revoked", terminated=False, signum=None, expired=False)
+        return super().on_failure(exc_info, *args, **kwargs)
+
+
+class NodeTask(celery.Task):
+    Request = _Request
+    acks_late = True
+    throws = (CallFailed,)
+    typing = False
+
+    def __init__(self, app: Any, post: ServedQueue) -> None:
+        self.name = post.handler.queue
+        self.post = post
+        # The script that ends a call stores its result, and only if the attempt still counts.
+        self.backend = DisabledBackend(app)
+        self._stations: dict[int, Station] = {}
+
+    def run(self, wire: int, attempt: int) -> str:
+        claimed = getattr(self.request, CLAIMED, None)
+        if not isinstance(claimed, Attempt):
+            claimed = self.new_attempt(self.request.id, attempt)
+        outcome = pool.wait(claimed.run())
+        if outcome is None or outcome.kind == "cancelled":
+            raise Ignore
+        if outcome.kind == "error":
+            if tracing.is_running():
+                from amaze.tracing import spans
+
+                # The instrumentation takes an error in `throws` for a success.
+                spans.fail_current(outcome.error_type)
+            raise CallFailed(outcome.error_type)
+        return outcome.kind
+
+    def new_attempt(self, call_id: str, number: int) -> Attempt:
+        return Attempt(self.post, self.station(), call_id, number)
+
+    def station(self) -> Station:
+        """Each child of a prefork worker holds its own lease, so its death alone is a takeover."""
+        if (pid := os.getpid()) not in self._stations:
+            self._stations[pid] = station.enter(self.app.broker_url)
+        return self._stations[pid]

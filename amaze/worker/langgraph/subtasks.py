@@ -1,0 +1,145 @@
+"""`@task` on the worker: the driver schedules it, and then asks this same call to run it.
+
+Its function and arguments never leave the worker, and it needs no slot of its own.
+"""
+
+import asyncio
+import functools
+import inspect
+import itertools
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel._call import get_runnable_for_task
+from langgraph.pregel._retry import _arun_with_timeout, _resolve_timeout, _should_retry_on
+from langgraph.types import CachePolicy, RetryPolicy, TimeoutPolicy
+
+from amaze.worker.rpc import Channel, on_event_loop
+from amaze.protocol.codec.tree import BestEffort
+
+if TYPE_CHECKING:
+    from amaze.worker.langgraph.execution import Execution
+
+
+class Tasks:
+    def __init__(
+        self,
+        line: Channel,
+        execution: Callable[[Any, Channel], "Execution"],
+        drivers_callbacks: Sequence[BaseCallbackHandler],
+    ) -> None:
+        self._drivers_callbacks = drivers_callbacks
+        """A task does not inherit these, as the driver gives it its own."""
+        self._line = line
+        self._execution = execution
+        self._loop = asyncio.get_running_loop()
+        self._numbers = itertools.count()
+        self._open: set[Future[Any]] = set()
+
+    def call(
+        self,
+        func: Callable[..., Any],
+        input: tuple[tuple[Any, ...], dict[str, Any]],
+        *,
+        retry_policy: Sequence[RetryPolicy] | None = None,
+        cache_policy: CachePolicy[Any] | None = None,
+        timeout: TimeoutPolicy | None = None,
+        callbacks: Any = None,
+    ) -> Any:
+        """Stands in for LangGraph's `__pregel_call`."""
+        number, policies = next(self._numbers), retry_policy or ()
+        runnable: Any = get_runnable_for_task(func)
+        first_order = self._line.request(
+            "schedule",
+            pin=True,
+            number=number,
+            function=_describe(func, runnable.name),
+            input=BestEffort(input),
+            retries=[policy._replace(retry_on=()) for policy in policies],
+            cache=cache_policy and (cache_policy.key_func(*input[0], **input[1]), cache_policy.ttl),
+            parent_run_id=getattr(callbacks, "parent_run_id", None),
+        )
+        inherited = getattr(callbacks, "inheritable_handlers", callbacks) or ()
+        own = [each for each in inherited if each not in self._drivers_callbacks]
+        run = functools.partial(_run, runnable, input, timeout, own)
+        work = self._follow(first_order, number, run, policies)
+        result = asyncio.run_coroutine_threadsafe(work, self._loop)
+        self._open.add(result)
+        result.add_done_callback(self._open.discard)
+        result.add_done_callback(lambda _: self._abandon(number) if result.cancelled() else None)
+        return asyncio.wrap_future(result) if on_event_loop() else result
+
+    async def finish(self, *, cancel: bool) -> None:
+        """Wait for the tasks that the handler did not wait for, as they can only run here."""
+        try:
+            while self._open and not cancel:
+                waits = [asyncio.wrap_future(result) for result in list(self._open)]
+                await asyncio.gather(*waits, return_exceptions=True)
+        finally:
+            for result in list(self._open):
+                result.cancel()
+
+    def _abandon(self, number: int) -> None:
+        self._line.tell("abandon", number=number)
+
+    async def _follow(
+        self,
+        reply: Future[bytes],
+        number: int,
+        run: Callable[[RunnableConfig], Awaitable[Any]],
+        policies: Sequence[RetryPolicy],
+    ) -> Any:
+        """Run the task as often as the driver orders, and return the result that it recorded."""
+        while "job" in (order := await self._line.answer(reply)):
+            execution = self._execution(order["job"], Channel(self._line.exchange, order["lane"]))
+            outcome = await execution.run(run, {})
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
+            reply = self._line.request(
+                "task_ended",
+                number=number,
+                lane=order["lane"],
+                ending=outcome.parcel.head,
+                verdict=_verdict(policies, execution.error),
+            )
+        return order["result"]
+
+
+async def _run(
+    runnable: Any,
+    input: Any,
+    timeout: TimeoutPolicy | None,
+    callbacks: list[BaseCallbackHandler],
+    config: Any,
+) -> Any:
+    for each in callbacks:
+        config["callbacks"].add_handler(each)
+    step = runnable.steps[0]
+    if timeout is None:
+        return await step.ainvoke(input, config)
+    # The clock runs here, as LangGraph would refuse a timeout on a sync driver.
+    task: Any = SimpleNamespace(name=runnable.name, proc=step, input=input, writes=[])
+    return await _arun_with_timeout(task, config, _resolve_timeout(timeout), None, stream=False)
+
+
+def _describe(func: Any, name: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "module": getattr(func, "__module__", None),
+        "qualname": getattr(func, "__qualname__", name),
+        "parameters": [
+            (p.name, int(p.kind), [] if p.default is p.empty else [BestEffort(p.default)])
+            for p in inspect.signature(func).parameters.values()
+        ],
+    }
+
+
+def _verdict(policies: Sequence[RetryPolicy], error: BaseException | None) -> int | None:
+    """Which policy would retry after `error`. A `retry_on` may be a function, so it stays here."""
+    if not isinstance(error, Exception):
+        return None
+    return next((n for n, policy in enumerate(policies) if _should_retry_on(policy, error)), None)
