@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from amaze.handlers.current import current_call as current_call
-    from amaze.handlers.registry import remote_node as remote_node
+    from amaze.driver.checkpoints.migration import amigrate_thread as amigrate_thread
+    from amaze.driver.checkpoints.migration import migrate_thread as migrate_thread
+    from amaze.driver.checkpoints.redis_saver import aredis_checkpointer as aredis_checkpointer
+    from amaze.driver.checkpoints.redis_saver import redis_checkpointer as redis_checkpointer
+    from amaze.driver.langgraph.builder import AmazeGraph as AmazeGraph
     from amaze.errors import AmazeGraphError as AmazeGraphError
     from amaze.errors import BrokerUnavailable as BrokerUnavailable
     from amaze.errors import ConfigurationError as ConfigurationError
@@ -20,11 +23,8 @@ if TYPE_CHECKING:
     from amaze.errors import UnreadableMessage as UnreadableMessage
     from amaze.errors import UnserializableValue as UnserializableValue
     from amaze.errors import WorkerLost as WorkerLost
-    from amaze.driver.langgraph.builder import AmazeGraph as AmazeGraph
-    from amaze.driver.checkpoints.migration import amigrate_thread as amigrate_thread
-    from amaze.driver.checkpoints.migration import migrate_thread as migrate_thread
-    from amaze.driver.checkpoints.redis_saver import aredis_checkpointer as aredis_checkpointer
-    from amaze.driver.checkpoints.redis_saver import redis_checkpointer as redis_checkpointer
+    from amaze.handlers.current import current_call as current_call
+    from amaze.handlers.registry import remote_node as remote_node
     from amaze.protocol.codec.conversions import register_type as register_type
     from amaze.worker import serve_node as serve_node
 
@@ -38,20 +38,15 @@ _HOMES = {
     "register_type": "amaze.protocol.codec.conversions",
     "remote_node": "amaze.handlers.registry",
     "serve_node": "amaze.worker",
-    "AmazeGraphError": "amaze.errors",
-    "BrokerUnavailable": "amaze.errors",
-    "ConfigurationError": "amaze.errors",
-    "InvalidCommand": "amaze.errors",
-    "InvalidStatePatch": "amaze.errors",
-    "OrchestratorUnavailable": "amaze.errors",
-    "PayloadTooLarge": "amaze.errors",
-    "RemoteNodeInvokeError": "amaze.errors",
-    "RemoteNodeNotRegistered": "amaze.errors",
-    "RemoteNodeTimeout": "amaze.errors",
-    "StateVersionMismatch": "amaze.errors",
-    "UnreadableMessage": "amaze.errors",
-    "UnserializableValue": "amaze.errors",
-    "WorkerLost": "amaze.errors",
+    **dict.fromkeys(
+        (
+            *("AmazeGraphError", "BrokerUnavailable", "ConfigurationError", "InvalidCommand"),
+            *("InvalidStatePatch", "OrchestratorUnavailable", "PayloadTooLarge", "WorkerLost"),
+            *("RemoteNodeInvokeError", "RemoteNodeNotRegistered", "RemoteNodeTimeout"),
+            *("StateVersionMismatch", "UnreadableMessage", "UnserializableValue"),
+        ),
+        "amaze.errors",
+    ),
 }
 
 if not TYPE_CHECKING:

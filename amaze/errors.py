@@ -1,4 +1,4 @@
-"""Our errors. Their second bases make `except` and the default `RetryPolicy` do the right thing."""
+"""AmazeGraph's errors. Each one's second base tells the default `RetryPolicy` how to treat it."""
 
 from langgraph.errors import InvalidUpdateError, NodeTimeoutError
 

@@ -53,12 +53,14 @@ def run_log() -> str:
     return mode
 
 
-def run_log_days() -> float:
-    return min(_number("AMAZE_RUN_LOG_DAYS", "days", default=7), 3650)
-
-
-def run_log_max_runs() -> int:
-    return int(min(_number("AMAZE_RUN_LOG_MAX_RUNS", "runs", default=25_000), 10**9))
+def run_log_retention() -> dict[str, int]:
+    """For how many seconds records are kept, how many runs, and how many events of one run."""
+    days = min(_number("AMAZE_RUN_LOG_DAYS", "days", default=7), 3650)
+    return {
+        "keep": max(int(days * 86_400), 1),
+        "max_runs": int(min(_number("AMAZE_RUN_LOG_MAX_RUNS", "runs", default=25_000), 10**9)),
+        "max_events": 50_000,
+    }
 
 
 def check() -> None:
@@ -67,8 +69,7 @@ def check() -> None:
     broker_timeout()
     max_payload_bytes()
     run_log()
-    run_log_days()
-    run_log_max_runs()
+    run_log_retention()
 
 
 def _text(name: str) -> str:

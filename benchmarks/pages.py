@@ -18,7 +18,7 @@ from langgraph.types import Send
 from amaze import AmazeGraph, admin, remote_node
 from amaze.local.cluster import Cluster
 from amaze.local.process import Process
-from amaze.redis import clients as station
+from amaze.redis import clients
 
 RUNS = 100_000
 CALLS = 5000
@@ -52,7 +52,7 @@ def measure() -> dict[str, float]:
     with Cluster() as cluster, _dashboard(cluster) as client:
         cluster.start_worker("benchmarks.pages")
         asyncio.run(_run_graphs(cluster.url))
-        station.close_if_idle(cluster.url)
+        clients.close_if_idle(cluster.url)
         _multiply(cluster.url)
         return {name: _time(client, path) for name, path in _PAGES.items()}
 

@@ -7,7 +7,7 @@ import sys
 import time
 
 from amaze.local.cluster import Cluster
-from amaze.redis import clients as station
+from amaze.redis import clients
 from chaos import census, ledger
 from chaos.faults import Faults
 from chaos.load import Load
@@ -29,7 +29,7 @@ def main() -> int:
     began = time.monotonic()
 
     with Cluster() as cluster, Faults(cluster, options.seed) as faults:
-        faults.callback(station.close_all)
+        faults.callback(clients.close_all)
         load = Load(faults.drivers_network.url, options.seed)
         asyncio.run(load.keep_up(lambda: load.calls >= _WARM_UP_CALLS))
         before, warm_up = census.take(cluster.url, faults.workers), load.calls

@@ -1,11 +1,12 @@
-"""Counts the outcomes that the transport hands to each call. The state cannot show a second."""
+"""Counts the outcomes that each call's handle delivers. The state cannot show a second."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from unittest import mock
 from weakref import WeakSet
 
-from amaze.driver.handle import CallHandle, Event, Finished
+from amaze.driver.events import Event, Finished
+from amaze.driver.handle import CallHandle
 
 
 class Deliveries:

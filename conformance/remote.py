@@ -48,7 +48,8 @@ def _add_remote_node(self: Any, node: Any, action: Any = None, **options: Any) -
         # LangGraph's cache tells remote nodes apart by their queues, and local ones by function.
         queue = f"handler-{id(action)}.{name}"
         worker.serve(queue, action)
-        spec.runnable = RemoteNode(TargetOptions(queue, None, None, priority_step("normal")), spec.runnable)
+        target = TargetOptions(queue, None, None, priority_step("normal"))
+        spec.runnable = RemoteNode(target, spec.runnable)
     return self
 
 

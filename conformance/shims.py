@@ -13,10 +13,10 @@ from langchain_core.tracers import langchain as tracers
 from langgraph.runtime import RunControl, get_runtime
 
 from amaze import settings
-from amaze.handlers import current
 from amaze.driver.langgraph.proxy import RemoteNode
+from amaze.handlers import current
+from amaze.redis import clients
 from amaze.tracing import smith
-from amaze.redis import clients as station
 
 
 def install() -> None:
@@ -86,13 +86,13 @@ def _share_langsmith_settings() -> None:
 
 
 def _count_objects_at_rest() -> None:
-    """Tests count live objects as a run returns, when the link may still be handing it over."""
+    """Tests count live objects as a run returns, when the I/O thread may still be handing it over."""
     get_objects = gc.get_objects
 
     def objects_at_rest(generation: int | None = None) -> list[Any]:
-        place = station.enter(settings.broker_url())
-        place.link.submit(asyncio.sleep(0)).result()
-        place.leave()
+        client = clients.acquire(settings.broker_url())
+        client.io.submit(asyncio.sleep(0)).result()
+        clients.release(client)
         return get_objects(generation)
 
     gc.get_objects = objects_at_rest

@@ -14,11 +14,12 @@ from typing import Any
 from celery import signals
 
 from amaze import remote_node
-from amaze.worker.langgraph.handler import Handler
-from amaze.driver.handle import CallHandle, Calls, CallOptions
+from amaze.driver.handle import CallHandle
+from amaze.driver.options import CallOptions
 from amaze.protocol.names import split_queue
 from amaze.worker import app
 from amaze.worker.attempt import Attempt
+from amaze.worker.langgraph.handler import Handler
 
 QUEUE = f"conformance.process-{os.getpid()}"
 
@@ -65,13 +66,13 @@ def start() -> None:
 def _redirect_calls() -> None:
     make_call, make_attempt = CallHandle.__init__, Attempt.__init__
 
-    def call(self: CallHandle, owner: Calls, terms: CallOptions, *args: Any, **kwargs: Any) -> None:
-        make_call(self, owner, dataclasses.replace(terms, queue=QUEUE), *args, **kwargs)
-        _by_call[self.id] = _by_queue[terms.queue]
+    def call(self: CallHandle, client: Any, options: CallOptions, *args: Any) -> None:
+        make_call(self, client, dataclasses.replace(options, queue=QUEUE), *args)
+        _by_call[self.id] = _by_queue[options.queue]
 
-    def attempt(self: Attempt, post: Any, station: Any, call_id: str, *args: Any) -> None:
-        post = dataclasses.replace(post, handler=_by_call.get(call_id, post.handler))
-        make_attempt(self, post, station, call_id, *args)
+    def attempt(self: Attempt, served: Any, client: Any, call_id: str, *args: Any) -> None:
+        served = dataclasses.replace(served, handler=_by_call.get(call_id, served.handler))
+        make_attempt(self, served, client, call_id, *args)
 
     CallHandle.__init__ = call  # type: ignore[assignment, method-assign]
     Attempt.__init__ = attempt  # type: ignore[assignment, method-assign]

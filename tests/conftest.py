@@ -6,7 +6,7 @@ import redis
 
 from amaze.local import process
 from amaze.local.cluster import Cluster
-from amaze.redis import clients as station
+from amaze.redis import clients
 from tests import forked
 
 pytest_plugins = ["amaze.testing"]
@@ -33,7 +33,7 @@ def clusters_end_clean():
     close = Cluster.close
 
     def checked_close(cluster):
-        station.close_if_idle(cluster.url)
+        clients.close_if_idle(cluster.url)
         try:
             leaked = keys_without_expiry(cluster.url) if cluster._broker else []
         except redis.ConnectionError:

@@ -1,4 +1,4 @@
-"""A view of a broker, for the CLI, the dashboard and other tools."""
+"""A view of a broker for tools. It reads only JSON, so it never rebuilds a user's classes."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,20 +6,18 @@ from collections.abc import Iterator
 import redis
 
 from amaze import settings
-from amaze.errors import BrokerUnavailable, ConfigurationError
-from amaze.runlog.preview import ID_LENGTH
 from amaze.admin.causes import Causes
 from amaze.admin.entries import Entries
 from amaze.admin.graphs import Edge, Graph, Graphs
 from amaze.admin.liveness import Whereabouts
 from amaze.admin.runs import STATUSES, Cursor, Event, Run, Runs
 from amaze.admin.traffic import Traffic
-from amaze.runlog.counters import Tally
-from amaze.redis import address
-from amaze.redis import connection
-from amaze.redis import membership
-from amaze.redis.membership import NodeStatus, WorkerStatus
+from amaze.errors import BrokerUnavailable, ConfigurationError
+from amaze.protocol.codec.preview import ID_LENGTH
 from amaze.protocol.names import split_queue, worker_command
+from amaze.redis import address, connection, membership
+from amaze.redis.membership import NodeStatus, WorkerStatus
+from amaze.runlog.counters import Counters as Tally
 
 __all__ = [
     "ID_LENGTH",

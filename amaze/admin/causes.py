@@ -4,12 +4,12 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from amaze.runlog import format as keys
+from amaze.protocol import keys
 
 
 @dataclass(frozen=True)
 class Cause:
-    """The failures of one node with one type, raised in one place. The texts are the latest's."""
+    """The failures of one node with one type, raised in one place. The texts are the last one's."""
 
     id: str
     graph_id: str
@@ -29,15 +29,15 @@ class Causes:
         self._client = client
 
     def count(self) -> int:
-        return int(self._client.zcard("amaze:failures"))
+        return int(self._client.zcard(keys.FAILURES))
 
     def latest(self, size: int, skip: int = 0) -> list[Cause]:
-        ids = self._client.zrevrange("amaze:failures", skip, skip + size - 1)
+        ids = self._client.zrevrange(keys.FAILURES, skip, skip + size - 1)
         pipeline = self._client.pipeline(transaction=False)
         for cause in ids:
-            pipeline.hgetall(f"amaze:failure:{cause}")
+            pipeline.hgetall(keys.FAILURE + cause)
         found = zip(ids, pipeline.execute(), strict=True)
-        return [_cause(*each) for each in found if each[1].get("v") == str(keys.VERSION)]
+        return [_cause(*each) for each in found if each[1].get("v") == str(keys.RECORD_VERSION)]
 
 
 def _cause(cause: str, fields: dict[str, str]) -> Cause:

@@ -6,6 +6,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from amaze.protocol import keys
+
 _STRIDE = 1000
 
 
@@ -24,18 +26,18 @@ class Entries:
 
     def ttl(self, queue: str) -> float | None:
         """The `cache_ttl` that the node's workers declare."""
-        ttl = self._client.hget(f"amaze:cached:{queue}", "ttl")
+        ttl = self._client.hget(keys.CACHE_TERMS + queue, "ttl")
         return float(ttl) if ttl else None
 
     def count(self, queue: str) -> int:
-        return int(self._client.zcount(f"amaze:cache-index:{queue}", time.time(), "+inf"))
+        return int(self._client.zcount(keys.CACHE_INDEX + queue, time.time(), "+inf"))
 
     def latest(self, queue: str, size: int) -> list[Entry]:
-        index = f"amaze:cache-index:{queue}"
+        index = keys.CACHE_INDEX + queue
         rows = self._client.zrevrangebyscore(index, "+inf", time.time(), 0, size, withscores=True)
         pipeline = self._client.pipeline(transaction=False)
         for key, _ in rows:
-            pipeline.hmget(f"amaze:cache:{key}", "version", "stored_at", "preview")
+            pipeline.hmget(keys.CACHE_ENTRY + key, "version", "stored_at", "preview")
         found = zip(rows, pipeline.execute(), strict=True)
         return [
             Entry(key, version, float(stored_at), expires_at, json.loads(preview))
@@ -44,20 +46,20 @@ class Entries:
         ]
 
     def clear(self, queue: str) -> None:
-        index = f"amaze:cache-index:{queue}"
+        index = keys.CACHE_INDEX + queue
         # Counted first, so that a busy node cannot keep this going.
         for _ in range(math.ceil(self._client.zcard(index) / _STRIDE)):
-            if keys := self._client.zrange(index, 0, _STRIDE - 1):
+            if names := self._client.zrange(index, 0, _STRIDE - 1):
                 pipeline = self._client.pipeline()
-                pipeline.unlink(*(f"amaze:cache:{key}" for key in keys))
-                pipeline.zrem(index, *keys).execute()
+                pipeline.unlink(*(keys.CACHE_ENTRY + key for key in names))
+                pipeline.zrem(index, *names).execute()
 
     def get(self, key: str) -> tuple[bool, Any]:
         """Whether `put` or a node stored something under the key, and what."""
-        text = self._client.get(f"amaze:cache-put:{key}")
-        text = text or self._client.hget(f"amaze:cache:{key}", "preview")
+        text = self._client.get(keys.CACHE_PUT + key)
+        text = text or self._client.hget(keys.CACHE_ENTRY + key, "preview")
         return bool(text), json.loads(text or "null")
 
     def put(self, key: str, body: Any, ttl: float) -> None:
         """Store JSON apart from the nodes' entries, where it can never answer a call."""
-        self._client.set(f"amaze:cache-put:{key}", json.dumps(body), px=math.ceil(ttl * 1000))
+        self._client.set(keys.CACHE_PUT + key, json.dumps(body), px=math.ceil(ttl * 1000))

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from amaze.runlog import format as keys
+from amaze import settings
+from amaze.protocol import keys
 
 Edge = tuple[str, str]
 
@@ -27,13 +28,13 @@ class Graphs:
         self._client = client
 
     def ids(self) -> list[str]:
-        return sorted(self._client.zrevrange("amaze:graphs", 0, 499))
+        return sorted(self._client.zrevrange(keys.GRAPHS, 0, 499))
 
     def get(self, graph_id: str, topology: str | None = None) -> Graph | None:
         """The graph as it was in a run with this `topology`, or else as it last was."""
-        texts = self._client.mget(f"amaze:topology:{topology}", f"amaze:graph:{graph_id}")
+        texts = self._client.mget(f"{keys.TOPOLOGY}{topology}", keys.GRAPH + graph_id)
         shape = json.loads(texts[0] or texts[1] or "{}")
-        if shape.get("v") != keys.VERSION:
+        if shape.get("v") != keys.RECORD_VERSION:
             return None
         return Graph(
             graph_id,
@@ -45,9 +46,9 @@ class Graphs:
         )
 
     def register(self, graph_id: str, nodes: Sequence[str], edges: Sequence[Edge]) -> None:
-        keep, now = keys.retention()["keep"], time.time()
-        shape = {"v": keys.VERSION, "graph_id": graph_id, "nodes": nodes, "edges": edges}
+        keep, now = settings.run_log_retention()["keep"], time.time()
+        shape = {"v": keys.RECORD_VERSION, "graph_id": graph_id, "nodes": nodes, "edges": edges}
         pipeline = self._client.pipeline()
-        pipeline.set(f"amaze:graph:{graph_id}", json.dumps(shape), ex=keep)
-        pipeline.zremrangebyscore("amaze:graphs", 0, now - keep)
-        pipeline.zadd("amaze:graphs", {graph_id: now}).expire("amaze:graphs", keep).execute()
+        pipeline.set(keys.GRAPH + graph_id, json.dumps(shape), ex=keep)
+        pipeline.zremrangebyscore(keys.GRAPHS, 0, now - keep)
+        pipeline.zadd(keys.GRAPHS, {graph_id: now}).expire(keys.GRAPHS, keep).execute()

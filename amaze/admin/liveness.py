@@ -1,14 +1,12 @@
-"""What the transport knows at this moment about the processes and calls that the log names."""
+"""What Redis knows at this moment about the processes and calls that the log names."""
 
 import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from amaze import settings
-from amaze.runlog import format as keys
+from amaze.protocol import keys
 from amaze.redis import scripts
 
-_DRIVERS, _SETTLE = keys.script("drivers"), keys.script("settle")
 _ENDING = {
     "event": "run-end",
     "status": "failed",
@@ -26,30 +24,29 @@ class Whereabouts(NamedTuple):
     """Seconds from its queueing until its claim, if it runs."""
 
 
-def settle(client: Any) -> None:
+def fail_dead_runs(client: Any) -> None:
     """Mark the runs of dead drivers as failed, which those drivers can no longer do."""
-    if not (drivers := client.eval(_DRIVERS, 0)):
+    if not (drivers := scripts.DRIVERS.evaluate(client)):
         return
-    timeout_ms = scripts.timeout_ms(settings.worker_timeout())
-    _, dead = client.eval(scripts.WATCH.source, 0, "", 0, timeout_ms, "[]", json.dumps(drivers))
+    _, dead = scripts.WATCH.evaluate(client, "[]", json.dumps(drivers))
     if dead:
-        client.eval(_SETTLE, 0, json.dumps(dict.fromkeys(dead, True)), json.dumps(_ENDING))
+        scripts.FAIL_RUNS.evaluate(
+            client, json.dumps(dict.fromkeys(dead, True)), json.dumps(_ENDING)
+        )
 
 
 def whereabouts(client: Any, call_ids: Sequence[str]) -> dict[str, Whereabouts]:
     """Where these calls are. One that its driver has released is left out."""
     pipeline = client.pipeline(transaction=False)
     for call_id in call_ids:
-        pipeline.hmget(
-            f"amaze:call:{call_id}", "state", "attempt", "token", "queued_at", "claimed_at"
-        )
+        pipeline.hmget(keys.CALL + call_id, "state", "attempt", "token", "queued_at", "claimed_at")
     names: dict[str, str | None] = {}
     found = {}
     for call_id, record in zip(call_ids, pipeline.execute(), strict=True):
         state, attempt, token, queued_at, claimed_at = record
         process = token.partition(":")[0] if state == "running" else ""
         if process and process not in names:
-            member = client.get(f"amaze:member:{process}")
+            member = client.get(keys.MEMBER + process)
             names[process] = member and json.loads(member)["worker"]["name"]
         if state:
             wait = (int(claimed_at) - int(queued_at)) / 1000 if process and claimed_at else None

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
-from amaze.runlog import format as keys
+from amaze import settings
 from amaze.admin import liveness
 from amaze.admin.liveness import Whereabouts
+from amaze.protocol import keys
+from amaze.redis import scripts
 
 STATUSES = ("running", "interrupted", "failed", "cancelled", "done")
 
 Event = dict[str, Any]
 
-_APPEND = keys.script("append")
 _STRIDE = 2000
 _MOST_LOOKED_AT = 10_000
 
@@ -51,15 +52,15 @@ class Runs:
         self._client = client
 
     def get(self, run_id: str) -> Run | None:
-        meta = self._client.hgetall(f"amaze:run:{run_id}")
+        meta = self._client.hgetall(keys.RUN + run_id)
         if meta.get("status") == "running":
-            liveness.settle(self._client)
-            meta = self._client.hgetall(f"amaze:run:{run_id}")
+            liveness.fail_dead_runs(self._client)
+            meta = self._client.hgetall(keys.RUN + run_id)
         return _run(run_id, meta)
 
     def counts(self) -> dict[str, int]:
-        liveness.settle(self._client)
-        return {status: self._client.zcard(f"amaze:runs:status:{status}") for status in STATUSES}
+        liveness.fail_dead_runs(self._client)
+        return {status: self._client.zcard(keys.RUNS_BY_STATUS + status) for status in STATUSES}
 
     def page(
         self,
@@ -74,10 +75,14 @@ class Runs:
 
         A page comes up short when its filters rule out thousands of runs in a row.
         """
-        liveness.settle(self._client)
-        filters = {"status": status, "graph": graph, "thread": thread}
-        indexes = [f"amaze:runs:{name}:{value}" for name, value in filters.items() if value]
-        narrowest, *others = sorted(indexes or ["amaze:runs"], key=self._client.zcard)
+        liveness.fail_dead_runs(self._client)
+        filters = {
+            keys.RUNS_BY_STATUS: status,
+            keys.RUNS_BY_GRAPH: graph,
+            keys.RUNS_BY_THREAD: thread,
+        }
+        indexes = [prefix + value for prefix, value in filters.items() if value]
+        narrowest, *others = sorted(indexes or [keys.RUNS], key=self._client.zcard)
         stride = _STRIDE if others else size + 1
         found: list[Cursor] = []
         for _ in range(_MOST_LOOKED_AT // _STRIDE):
@@ -93,14 +98,14 @@ class Runs:
             found, before = found[:size], found[size - 1]
         pipeline = self._client.pipeline(transaction=False)
         for place in found:
-            pipeline.hgetall(f"amaze:run:{place.run_id}")
+            pipeline.hgetall(keys.RUN + place.run_id)
         runs = map(_run, (place.run_id for place in found), pipeline.execute())
         return [run for run in runs if run], before
 
     def events(self, run_id: str) -> list[Event]:
-        """As they are stored, with their `id`, in the order in which they happened."""
+        """The run's events as they are stored, with their `id`, in the order in which they happened."""
         self._client.set_response_callback("XRANGE", lambda reply, **_: reply)
-        entries = self._client.execute_command("XRANGE", f"amaze:events:{run_id}", "-", "+")
+        entries = self._client.execute_command("XRANGE", keys.EVENTS + run_id, "-", "+")
         events: list[Event] = from_json(f"[{','.join(fields[1] for _, fields in entries)}]")
         for event, (entry_id, _) in zip(events, entries, strict=True):
             event["id"] = entry_id
@@ -110,9 +115,9 @@ class Runs:
         """Add an event from outside, to a new run if need be, and return its id."""
         now = time.time()
         event = {**event, "ts": now}
-        stored = self._client.hgetall(f"amaze:run:{run_id}")
+        stored = self._client.hgetall(keys.RUN + run_id)
         meta = stored or {
-            "v": str(keys.VERSION),
+            "v": str(keys.RECORD_VERSION),
             "graph_id": event.get("graph_id", ""),
             "trace_id": event.get("trace_id") or uuid.uuid4().hex,
             "started_at": repr(now),
@@ -124,8 +129,9 @@ class Runs:
             meta = meta | error | {"status": status, "ended_at": repr(now)}
         run = {"id": run_id, "events": [json.dumps(event)]}
         runs = [run if meta is stored else run | {"meta": meta}]
-        batch = {"now": now, "runs": runs, "graphs": [], "tallies": {}, "failures": []}
-        return str(self._client.eval(_APPEND, 0, json.dumps(batch | keys.retention())))
+        batch = {"now": now, "runs": runs, "graphs": [], "counters": {}, "failures": []}
+        batch |= settings.run_log_retention()
+        return str(scripts.APPEND.evaluate(self._client, json.dumps(batch)))
 
     def whereabouts(self, call_ids: Sequence[str]) -> dict[str, Whereabouts]:
         return liveness.whereabouts(self._client, call_ids)
@@ -142,7 +148,7 @@ class Runs:
 
 
 def _run(run_id: str, meta: dict[str, str]) -> Run | None:
-    if meta.get("v") != str(keys.VERSION):
+    if meta.get("v") != str(keys.RECORD_VERSION):
         return None
     return Run(
         run_id,

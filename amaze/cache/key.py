@@ -1,6 +1,7 @@
-"""What a cached node was asked: equal for equal calls, from any process, thread or run."""
+"""The key of a cache entry, which is equal for equal calls, from any process, thread or run."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -19,10 +20,16 @@ _GENERATED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 class CacheKey(Fingerprint):
     def __init__(self, queue: str, state: Any, context: Any, configurable: dict[str, Any]) -> None:
+        self.queue = queue
+        self._call = state, context, configurable
         self._left_out: set[str] = set()
-        self._ids = _ids_in(state)
-        own = user_entries(configurable)
-        self.digest = self.of([queue, self._without_ids(state), context, own])
+        """The ids that the digest ignores, and that a stored outcome therefore must not name."""
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Worked out on first use, as most calls go to queues that have no cache."""
+        state, context, configurable = self._call
+        return self.of([self.queue, self._without_ids(state), context, user_entries(configurable)])
 
     def shareable(self, update: Any) -> Any:
         """The update without this run's ids, which would overwrite those of the next to ask."""
@@ -30,7 +37,8 @@ class CacheKey(Fingerprint):
             return dataclasses.replace(update, update=self.shareable(update.update))
         if type(update) in (list, tuple):
             return type(update)(map(self.shareable, update))
-        echoed = {name: id for name, id in _ids_in(update).items() if id == self._ids.get(name)}
+        own = _ids_in(self._call[0])
+        echoed = {name: id for name, id in _ids_in(update).items() if id == own.get(name)}
         if type(update) is dict:
             return {key: value for key, value in update.items() if key not in echoed}
         # A state object cannot lose a field, so `is_echoed_in` keeps it out of the cache.
@@ -38,7 +46,8 @@ class CacheKey(Fingerprint):
         return update
 
     def is_echoed_in(self, outcome: bytes) -> bool:
-        """Whether the answer names one of this thread's messages, so that it suits no other."""
+        """Whether the outcome names one of this thread's messages, so that it suits no other."""
+        _ = self.digest  # Working it out collects the messages' ids.
         text = outcome.decode("latin-1")
         if not self._left_out.isdisjoint(match[0] for match in _GENERATED.finditer(text)):
             return True

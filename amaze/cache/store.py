@@ -1,90 +1,81 @@
-"""Outcomes of nodes with a `cache_ttl`, kept under the question that they answer."""
+"""Reads and writes the cache's entries in Redis."""
 
 import asyncio
-import functools
 import math
 from concurrent.futures import Future
 from typing import Any
 
 from pydantic_core import to_json
 
-from amaze.runlog import format as keys
-from amaze.runlog.preview import preview
-from amaze.redis.client import TICK, PeriodicTask, Link
+from amaze.cache.key import CacheKey
+from amaze.protocol import keys
+from amaze.protocol.codec.preview import preview
+from amaze.redis import scripts
+from amaze.redis.client import BrokerClient
+from amaze.redis.periodic import TICK, PeriodicTask
 
-_LOOK_UP, _REMEMBER, _DECLARE = map(keys.script, ("look_up", "remember", "declare"))
 _DECLARE_EVERY = 5
 
 
-class Cache:
-    """A driver's view. Any thread may use it, and its futures never fail."""
+class CacheStore(PeriodicTask):
+    """A driver's view of the cache. Any thread may use it, and its futures never fail."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
-        self._used: dict[str, Future[bool]] = {}
+    def __init__(self, client: BrokerClient) -> None:
+        self._client = client
+        self._used: dict[str, Future[Any]] = {}
 
-    def is_used(self, queue: str) -> Future[bool]:
-        """Redis is asked once. After that each outcome tells, so other nodes pay nothing."""
+    def is_used(self, queue: str) -> Future[Any]:
+        """Whether a queue's outcomes are cached. Redis is asked once, and then outcomes tell."""
         if queue not in self._used:
-            self._used[queue] = self._link.submit(self._is_declared(queue))
+            asked = self._try(None, "EXISTS", keys.CACHE_TERMS + queue)
+            self._used[queue] = self._client.io.submit(asked)
         return self._used[queue]
 
     def note(self, queue: str, *, used: bool) -> None:
         self._used[queue] = _YES if used else _NO
 
-    def look_up(self, queue: str, question: str) -> Future[bytes | None]:
-        return self._link.submit(self._look_up(queue, question))
+    def look_up(self, key: CacheKey) -> Future[bytes | None]:
+        """The head of the outcome that is stored under `key`, if there is one."""
+        return self._client.io.submit(self._look_up(key.queue, key.digest))
 
-    def remember(
-        self, queue: str, question: str, terms: tuple[str, float], outcome: bytes, update: object
-    ) -> None:
-        version, ttl = terms
-        entry = (keys.VERSION, queue, question, version, math.ceil(ttl * 1000), outcome)
-        self._link.submit(self._try("EVAL", _REMEMBER, 0, *entry, to_json(preview(update))))
+    def remember(self, key: CacheKey, version: str, ttl: float, head: bytes, value: object) -> None:
+        entry = (keys.RECORD_VERSION, key.queue, key.digest, version, math.ceil(ttl * 1000), head)
+        self._client.io.submit(self._try(scripts.REMEMBER, *entry, to_json(preview(value))))
 
-    async def _is_declared(self, queue: str) -> bool:
-        return bool(await self._try("EXISTS", f"amaze:cached:{queue}"))
+    async def _look_up(self, queue: str, digest: str) -> bytes | None:
+        entry = await self._try(scripts.LOOK_UP, queue, digest)
+        return entry[1] if entry and entry[0] == b"%d" % keys.RECORD_VERSION else None
 
-    async def _look_up(self, queue: str, question: str) -> bytes | None:
-        entry = await self._try("EVAL", _LOOK_UP, 0, queue, question)
-        return entry[1] if entry and entry[0] == b"%d" % keys.VERSION else None
-
-    async def _try(self, *command: Any) -> Any:
-        (reply,) = await asyncio.gather(self._link.execute(*command), return_exceptions=True)
+    async def _try(self, script: scripts.Script | None, *args: Any) -> Any:
+        sent = self._client.commands.run(script, *args)
+        (reply,) = await asyncio.gather(sent, return_exceptions=True)
         return None if isinstance(reply, BaseException) else reply
 
 
-class Declaration(PeriodicTask):
-    """A worker's duty: to say under which version drivers find its nodes' entries.
+class CacheDeclaration(PeriodicTask):
+    """Says, for a worker's queues, under which version and `cache_ttl` drivers find entries.
 
-    While workers of two versions serve a node, each is in turn the one that is looked up.
+    While workers of two versions serve a queue, each is in turn the one that is looked up.
     """
 
-    def __init__(self, link: Link, nodes: dict[str, tuple[str, float] | None]) -> None:
-        self._link = link
-        self._nodes = nodes
+    def __init__(self, client: BrokerClient, terms: dict[str, tuple[str, float] | None]) -> None:
+        self._commands = client.commands
+        self._terms = terms
         self._ticks = 0
 
     async def tick(self, *, resync: bool) -> None:
         if resync or self._ticks % int(_DECLARE_EVERY / TICK) == 0:
-            commands: list[Any] = [
-                ("EVAL", _DECLARE, 0, queue, *terms) if terms else ("DEL", f"amaze:cached:{queue}")
-                for queue, terms in self._nodes.items()
+            replies = [
+                self._commands.run(scripts.DECLARE, queue, *terms)
+                if terms
+                else self._commands.execute("DEL", keys.CACHE_TERMS + queue)
+                for queue, terms in self._terms.items()
             ]
-            replies = [self._link.execute(*command) for command in commands]
             await asyncio.gather(*replies, return_exceptions=True)
         self._ticks += 1
 
 
-@functools.lru_cache(maxsize=16)
-def on(link: Link) -> Cache:
-    return Cache(link)
-
-
-def _settled(value: bool) -> Future[bool]:
-    future: Future[bool] = Future()
-    future.set_result(value)
-    return future
-
-
-_YES, _NO = _settled(True), _settled(False)
+_YES: Future[bool] = Future()
+_NO: Future[bool] = Future()
+_YES.set_result(True)
+_NO.set_result(False)

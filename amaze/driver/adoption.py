@@ -1,23 +1,22 @@
 """Decides whether a dead driver's call does what this driver is about to ask for."""
 
-from amaze.handlers.configurable import user_entries
 from amaze.errors import AmazeGraphError
-from amaze.protocol import codec
+from amaze.handlers.configurable import user_entries
 from amaze.protocol.codec import Payload
 from amaze.protocol.codec.fingerprint import fingerprint
+from amaze.protocol.job import Job
 
 
 def is_same_work(ours: Payload, theirs: Payload, queue: str) -> bool:
-    """The same task id also comes back with another input, config or answer."""
+    """Two jobs with one key may still differ in their input, config or answer to an interrupt."""
     try:
-        return _essence(ours, queue) == _essence(theirs, queue)
+        return _digest(Job.unpack(ours, at=queue)) == _digest(Job.unpack(theirs, at=queue))
     except AmazeGraphError:
         return False
 
 
-def _essence(parcel: Payload, queue: str) -> str:
-    job = codec.load(parcel, at=queue)
-    configurable = job["configurable"]
-    # A copy of a thread has the task ids of its original.
-    settings = [configurable.get("thread_id"), user_entries(configurable)]
-    return fingerprint([job["state"], job["context"], settings, job.get("resume"), job["answer"]])
+def _digest(job: Job) -> str:
+    config = job.config
+    # A copy of a thread has the task ids, and so the keys, of its original.
+    settings = [config.configurable.get("thread_id"), user_entries(config.configurable)]
+    return fingerprint([job.input, config.context, settings, config.resume, config.answer])

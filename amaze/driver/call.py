@@ -1,247 +1,258 @@
-"""One call as its driver lives it: publish, serve the worker, take over, and end as it ended."""
+"""One call as its driver lives it: publish the job, serve the worker, and end as the handler did.
+
+This runs on the caller's thread. Its `CallHandle` does the Redis I/O, and reports back in events.
+"""
 
 import asyncio
 import contextlib
 import contextvars
+import dataclasses
 import functools
 import time
-from collections.abc import Callable
-from typing import Any, Literal, Self
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from langchain_core.runnables import RunnableConfig
 
 from amaze import settings
 from amaze.driver import adoption
-from amaze.handlers import current
-from amaze.worker.langgraph import progress
-from amaze.driver.rpc import RequestDispatcher
-from amaze.errors import AmazeGraphError
 from amaze.driver.deadline import Deadline
-from amaze.driver.events import AsyncEventQueue, BlockingEventQueue
-from amaze.driver.middleware.cache import CacheLookup
-from amaze.driver.middleware.telemetry import CallTelemetry
-from amaze.driver.options import TargetOptions
-from amaze.redis import clients as station
-from amaze.driver.handle import CallHandle, Event, Failed, Finished, Lost, Orphan, CallOptions, Withdrawn
-from amaze.redis.client import log
-from amaze.protocol import codec
-from amaze.protocol import frames
+from amaze.driver.events import (
+    AsyncEventQueue,
+    BlockingEventQueue,
+    Event,
+    Failed,
+    Finished,
+    Lost,
+    Orphan,
+    Withdrawn,
+)
+from amaze.driver.handle import CallHandle
+from amaze.driver.langgraph import snapshot
+from amaze.driver.langgraph.context import DriverContext
+from amaze.driver.middleware.base import Middleware
+from amaze.driver.options import CallOptions, TargetOptions
+from amaze.driver.rpc import RequestDispatcher
+from amaze.handlers import current
 from amaze.protocol import message
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
+from amaze.protocol.job import Job
 from amaze.protocol.names import split_queue
-
-Mode = Literal["invoke", "ainvoke", "astream"]
+from amaze.protocol.operations import Operation
+from amaze.protocol.outcome import Outcome
+from amaze.redis import clients
+from amaze.settings import log
 
 _CLEAN_UP_SECONDS = 5
 
 
 class RemoteCall:
-    """The first `receive` publishes the call, and leaving stops it unless it has ended."""
+    """Use it in a `with`. The first `receive` publishes the call, and leaving stops it.
 
-    def __init__(self, route: TargetOptions, mode: Mode, state: Any, config: RunnableConfig) -> None:
+    Its attributes without an underscore are for its caller and its middleware.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        target: TargetOptions,
+        config: RunnableConfig,
+        middleware: Sequence[Middleware] = (),
+    ) -> None:
+        """`job` says what to run. Each attempt sends it with a fresh snapshot of `config`."""
+        self.queue = target.queue
         self.ended = False
-        self._route = route
-        self._mode = mode
-        self._state = state
-        self._report = CallTelemetry(route.queue, config)
-        self._begun = False
-        self._asynchronous = mode != "invoke"
-        self._context = contextvars.copy_context()
+        self.has_streamed = False
+        self.handle: CallHandle | None = None
+        """None until the call is published, and for good if middleware answers it."""
+        self.facts: dict[str, Any] = {}
+        """What middleware has to tell other middleware about the call."""
+        self._job = job
+        self._target = target
+        self._config = config
+        self._middleware = middleware
+        self._asynchronous = job.mode != "invoke"
+        self._context_variables = contextvars.copy_context()
         self._serving: set[asyncio.Task[None]] = set()
         # A standing ExitStack holds seven objects for each, which the collector walks in a fan-out.
         self._exits: list[Callable[[], None]] = []
-        self._deadline = None
-        if route.timeout and not progress.is_timed_by_langgraph(config):
-            self._deadline = Deadline(split_queue(route.queue)[1], route.timeout)
+        self._deadline = target.timeout and Deadline(split_queue(self.queue)[1], target.timeout)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with contextlib.ExitStack() as stack:
-            stack.callback(self._report.close, error)
             for leave in self._exits:
                 stack.callback(leave)
             self._exits.clear()
+            for middleware in self._middleware:
+                stack.callback(middleware.on_close, self, error)
 
     async def receive(self) -> Any:
-        """The handler's next chunk, or, once `ended` is set, what it returned."""
-        if not self._begun and (cached := await self._begin()) is not None:
-            self.ended = True
-            return self._desk.host.settle(cached)
+        """The handler's next chunk, or, once `ended` is set, what it returned.
+
+        In a sync run this blocks and never suspends, so that `run_blocking` can drive it.
+        """
+        if self.handle is None:
+            job, payload = self._begin()
+            for middleware in self._middleware:
+                if outcome := await middleware.answer(self, job, payload):
+                    self.ended = True
+                    return self.dispatcher.context.apply(outcome)
+            self.handle = CallHandle(self.client, self._options(), self._deliver)
+            self._exits.append(self.handle.release)
+            self._publish(self.handle, payload)
+            del job, payload  # A long wait would keep a packed copy of the input.
         try:
-            return await self._next()
+            return await self._next(self.handle)
         except asyncio.CancelledError:
             if self._asynchronous and not self.ended:
-                await self._let_handler_clean_up()
+                await self._let_handler_clean_up(self.handle)
             raise
 
-    async def _begin(self) -> dict[str, Any] | None:
-        """Publish the call, unless the cache has its outcome."""
-        self._begun = True
-        job = self._capture(again=False)
-        self._exits.append(self._close_desk)
-        parcel = self._pack(job)
-        place = station.enter(settings.broker_url(self._route.broker_url))
-        self._exits.append(place.leave)
-        self._link = link = place.link
-        self._mailbox = AsyncEventQueue(link.wakeups) if self._asynchronous else BlockingEventQueue()
-        resumed = self._desk.host.is_resumed
-        self._memo = CacheLookup(link, self._route.queue, job, parcel.dropped, resumed=resumed)
-        if remembered := await self._memo.recall(self._mailbox):
-            # An entry with a class that we lack is as good as none.
-            with contextlib.suppress(AmazeGraphError):
-                ending = self._desk.open(remembered)
-                self._report.hit()
-                return ending
-        self._call = CallHandle(place.calls, self._terms(), self._deliver)
-        self._exits.append(self._release)
-        self._publish(parcel)
-        self._report.published(self._call.id)
-        return None
+    def _begin(self) -> tuple[Job, Payload]:
+        job, payload = self._prepare_attempt(takeover=False)
+        self._exits.append(self._stop_serving)
+        self.client = clients.acquire(settings.broker_url(self._target.broker_url))
+        self._exits.append(functools.partial(clients.release, self.client))
+        self.events = (
+            AsyncEventQueue(self.client.io) if self._asynchronous else BlockingEventQueue()
+        )
+        return job, payload
 
-    async def _next(self) -> Any:
+    def _prepare_attempt(self, *, takeover: bool) -> tuple[Job, Payload]:
+        context = DriverContext(self._config)
+        outer = current.running.get()
+        job = dataclasses.replace(
+            self._job,
+            # To the graph, a takeover looks like a local retry.
+            config=snapshot.take(context, resuming=takeover),
+            upstream=outer.upstream if outer else None,
+        )
+        if self._deadline:
+            job = self._deadline.prepare(job)
+        for middleware in self._middleware:
+            job = middleware.prepare(job)
+        payload = job.pack(to=self.queue)
+        _warn_dropped(payload.dropped, self.queue)
+        self._blobs = payload.leaves()  # While they are held, other calls need not hash them.
+        self.dispatcher = RequestDispatcher(
+            context, self.queue, payload.classes, asynchronous=self._asynchronous
+        )
+        return job, payload
+
+    def _options(self) -> CallOptions:
+        target, context = self._target, self.dispatcher.context
+        priority = context.configurable.get("amaze_priority")
+        return CallOptions(
+            self.queue,
+            target.priority if priority is None else message.priority_step(priority),
+            settings.worker_wait() if target.worker_wait is None else target.worker_wait,
+            adoption_key=self._job.key if context.has_checkpointer else "",
+            must_start=self._tell_outer_call(),
+        )
+
+    def _tell_outer_call(self) -> bool:
+        """If a handler makes this call, tell its worker. Returns whether the two could deadlock."""
+        if not (outer := current.running.get()):
+            return False
+        exits = contextlib.ExitStack()
+        self._exits.append(exits.close)
+        return exits.enter_context(outer.waiting_for(self.queue, blocking=not self._asynchronous))
+
+    def _publish(self, handle: CallHandle, job: Payload | None = None) -> None:
+        """Start an attempt with `job`. Without one, start the attempt that an orphan held up."""
+        self.dispatcher.connect(handle)
+        for middleware in self._middleware:
+            middleware.before_publish(handle)
+        try:
+            handle.publish(job) if job else handle.replace_orphan()
+        finally:
+            for middleware in self._middleware:
+                middleware.after_publish(handle)
+
+    async def _next(self, handle: CallHandle) -> Any:
         while True:
-            match await self._mailbox.get(self._deadline.remaining() if self._deadline else None):
-                case Finished(outcome):
-                    return self._settle(outcome)
-                case Frame(op=frames.CHUNK) as frame:
-                    self._memo.forgo()
-                    return self._desk.open(Payload(frame.body))["update"]
+            match await self.events.get(self._deadline.remaining() if self._deadline else None):
+                case Finished(payload):
+                    return self.dispatcher.context.apply(self._conclude(payload))
+                case Frame(op=Operation.CHUNK) as frame:
+                    self.has_streamed = True
+                    return self.dispatcher.arguments_of(frame)[0]
                 case Frame() as frame:
                     await self._serve(frame)
                 case Failed(error):
                     raise error
                 case Lost():
-                    self._close_desk()
-                    self._report.taken_over()
-                    self._publish(self._pack(self._capture(again=True)))
-                case Orphan(job, ours) if adoption.is_same_work(ours, job, self._route.queue):
-                    self._call.adopt()
+                    self._stop_serving()
+                    self.facts.setdefault("takeovers", []).append(time.time())
+                    self._publish(handle, self._prepare_attempt(takeover=True)[1])
+                case Orphan(theirs, ours) if adoption.is_same_work(ours, theirs, self.queue):
+                    handle.adopt_orphan()
                 case Orphan():
-                    with self._report.publishing():
-                        self._call.replace()
+                    self._publish(handle)
             if self._deadline:
                 self._deadline.check()
 
-    async def _let_handler_clean_up(self) -> None:
+    def _conclude(self, payload: Payload) -> Outcome:
+        self.ended = True
+        outcome = self.dispatcher.outcome_in(payload)
+        _warn_dropped(outcome.dropped, self.queue)
+        for middleware in self._middleware:
+            middleware.on_outcome(self, outcome)
+        return outcome
+
+    async def _let_handler_clean_up(self, handle: CallHandle) -> None:
         """A local node's `finally` runs before the run ends, and may use the store or a stream."""
-        self._call.cancel()
+        handle.cancel()
         end = time.monotonic() + _CLEAN_UP_SECONDS
         while (left := end - time.monotonic()) > 0:
             # When a peer fails, LangGraph's runner cancels the node and then its executor does.
             with contextlib.suppress(asyncio.CancelledError):
-                match await self._mailbox.get(left):
-                    case Frame() as frame if frame.op != frames.CHUNK:
+                match await self.events.get(left):
+                    case Frame() as frame if frame.op != Operation.CHUNK:
                         await self._serve(frame)
                     case Finished() | Failed() | Lost() | Withdrawn():
                         return
 
-    def _terms(self) -> CallOptions:
-        route, host = self._route, self._desk.host
-        priority = host.configurable.get("amaze_priority")
-        return CallOptions(
-            route.queue,
-            route.priority if priority is None else message.priority_step(priority),
-            settings.worker_wait() if route.worker_wait is None else route.worker_wait,
-            task=host.task_id if host.has_checkpointer else "",
-            must_start=self._keep_outer_call_waiting(),
-        )
-
-    def _keep_outer_call_waiting(self) -> bool:
-        """If a handler makes this call, tell its worker. Returns whether it may be in our way."""
-        if not (outer := current.running.get()):
-            return False
-        exits = contextlib.ExitStack()
-        self._exits.append(exits.close)
-        waiting = outer.waiting_for(self._route.queue, blocking=not self._asynchronous)
-        return exits.enter_context(waiting)
-
-    def _capture(self, *, again: bool) -> dict[str, Any]:
-        route = self._route
-        self._desk = RequestDispatcher(
-            self._report.config, route.queue, self._tell, asynchronous=self._asynchronous
-        )
-        # To the graph, a takeover looks like a local retry.
-        job = {"state": self._state, **self._desk.host.capture(resuming=again)}
-        job |= {"mode": self._mode, **self._report.job_entries()}
-        if outer := current.running.get():
-            job["upstream"] = outer.upstream
-        if route.root:
-            job["root"] = True
-        elif route.fields:
-            job["fields"] = route.fields
-        if self._deadline:
-            self._deadline.reset()
-            job |= self._deadline.terms()
-        return job
-
-    def _pack(self, job: dict[str, Any]) -> Payload:
-        parcel = codec.dump(job, to=self._route.queue)
-        self._desk.sent = parcel.classes
-        self._large_values = parcel.leaves()  # Other calls that send them need not hash them.
-        for path in parcel.dropped:
-            _warn_dropped(path, self._route.queue)
-        return parcel
-
-    def _publish(self, job: Payload) -> None:
-        self._call.on_tick = self._desk.push_drain
-        with self._report.publishing():
-            self._call.publish(job)
-
-    def _tell(self, frame: Frame) -> None:
-        self._call.tell(frame, self._call.attempt)
-
     def _deliver(self, event: Event) -> None:
-        """On the link's thread."""
+        """Take an event from the handle, on the I/O thread."""
         if self._asynchronous and isinstance(event, Frame) and event.blocking:
-            # A local node would block a thread here. Our loop may even be the one that waits.
-            serve = functools.partial(self._context.copy().run, self._desk.serve, event)
-            self._link.spawn(asyncio.to_thread(serve))
+            # The handler used a sync API, which would block a thread in a local node too. The
+            # caller's loop cannot serve it, as that may be the very loop that is blocked.
+            in_context = self._context_variables.copy().run
+            self.client.io.spawn(asyncio.to_thread(in_context, self.dispatcher.serve, event))
         else:
-            self._mailbox.put(event)
+            self.events.put(event)
 
     async def _serve(self, frame: Frame) -> None:
-        if frame.op in (frames.STARTED, frames.PROGRESS):
-            self._note_progress(frame)
-        elif not (self._asynchronous and self._desk.has_async_twin(frame)):
-            self._desk.serve(frame)
+        if frame.op in (Operation.STARTED, Operation.PROGRESS):
+            if self._deadline:
+                self._deadline.note(frame)
+        elif not self.dispatcher.must_await(frame):
+            self.dispatcher.serve(frame)
         elif frame.request:
-            task = asyncio.create_task(self._desk.aserve(frame))
+            task = asyncio.create_task(self.dispatcher.aserve(frame))
             self._serving.add(task)
             task.add_done_callback(self._serving.discard)
         else:
-            await self._desk.aserve(frame)
+            await self.dispatcher.aserve(frame)
 
-    def _note_progress(self, frame: Frame) -> None:
-        if self._deadline and frame.op == frames.STARTED:
-            self._deadline.start()
-        elif self._deadline:
-            self._deadline.progress()
-
-    def _settle(self, outcome: Payload) -> Any:
-        self.ended = True
-        ending = self._desk.open(outcome)
-        for path in ending.get("dropped", ()):
-            _warn_dropped(path, self._route.queue)
-        self._memo.keep(ending)
-        self._report.ended(ending, cache_miss=self._memo.missed)
-        return self._desk.host.settle(ending)
-
-    def _release(self) -> None:
-        if not self.ended:
-            self._report.cut_short(self._call.seconds_running())
-        self._call.release()
-
-    def _close_desk(self) -> None:
-        self._desk.close()
+    def _stop_serving(self) -> None:
+        self.dispatcher.close()
         for task in self._serving:
             task.cancel()
 
 
+def _warn_dropped(paths: Sequence[str], queue: str) -> None:
+    for path in paths:
+        _warn_once(path, queue)
+
+
 @functools.lru_cache(maxsize=1024)
-def _warn_dropped(path: str, queue: str) -> None:
+def _warn_once(path: str, queue: str) -> None:
     log.warning(
         "%s cannot be sent to %s, so its handler runs without it. Create it in the worker, or "
         "declare its class with amaze.register_type().",

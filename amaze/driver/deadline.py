@@ -1,10 +1,14 @@
-"""A node's `timeout`, counted from the moment that a worker starts the call."""
+"""A call's timeout, counted from the moment that a worker starts the call."""
 
+import dataclasses
 import math
 import time
 from typing import Any, Literal
 
 from amaze.errors import RemoteNodeTimeout
+from amaze.protocol.frames import Frame
+from amaze.protocol.job import Job
+from amaze.protocol.operations import Operation
 
 
 class Deadline:
@@ -13,25 +17,21 @@ class Deadline:
         self._policy = policy  # LangGraph has turned its spans into seconds.
         self._idle: float = policy.idle_timeout or math.inf
         self._run: float = policy.run_timeout or math.inf
-        # The worker reports progress only this often, so we wait that much longer for it.
+        # The worker reports progress only this often, so the idle limit is that much longer.
         self._interval = min(self._idle / 10, 0.25)
         self._started = self._progressed = math.inf
 
-    def terms(self) -> dict[str, Any]:
-        """What the worker must know of it."""
-        if math.isinf(self._idle):
-            return {"timed": True}
-        return {"timed": True, "idle": (self._policy.refresh_on, self._interval)}
-
-    def start(self) -> None:
-        if math.isinf(self._started):
-            self._started = self._progressed = time.monotonic()
-
-    def progress(self) -> None:
-        self._progressed = time.monotonic()
-
-    def reset(self) -> None:
+    def prepare(self, job: Job) -> Job:
+        """Stop the clock for a new attempt, and have its worker report its start and progress."""
         self._started = self._progressed = math.inf
+        idle = None if math.isinf(self._idle) else (self._policy.refresh_on, self._interval)
+        return dataclasses.replace(job, timed=True, idle=idle)
+
+    def note(self, frame: Frame) -> None:
+        if frame.op == Operation.PROGRESS:
+            self._progressed = time.monotonic()
+        elif math.isinf(self._started):
+            self._started = self._progressed = time.monotonic()
 
     def remaining(self) -> float | None:
         left = min(self._ends().values()) - time.monotonic()

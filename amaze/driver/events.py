@@ -1,4 +1,4 @@
-"""The two ways to wait for a call's events. Nothing else differs between sync and async runs."""
+"""What a `CallHandle` reports to its `RemoteCall`, and the sync and async ways to wait for it."""
 
 import asyncio
 import contextlib
@@ -6,14 +6,42 @@ import queue
 from collections import deque
 from collections.abc import Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from amaze.driver.handle import Event
-from amaze.redis.wakeups import Wakeups
+from amaze.errors import AmazeGraphError
+from amaze.protocol.codec import Payload
+from amaze.protocol.frames import Frame
+from amaze.redis.io_thread import IoThread
 
 T = TypeVar("T")
 
 _BURST = 64
+
+
+class Finished(NamedTuple):
+    outcome: Payload
+
+
+class Failed(NamedTuple):
+    error: AmazeGraphError
+
+
+class Orphan(NamedTuple):
+    """A dead driver left a call with the same key. The handle waits to adopt or replace it."""
+
+    their_job: Payload
+    our_job: Payload
+
+
+class Lost:
+    """The attempt is over without an outcome. The handle waits to publish the next."""
+
+
+class Withdrawn:
+    """The cancelled call was not running, so no outcome will come."""
+
+
+Event: TypeAlias = Frame | Finished | Failed | Orphan | Lost | Withdrawn
 
 
 class BlockingEventQueue:
@@ -30,14 +58,15 @@ class BlockingEventQueue:
             return None
 
     async def wait(self, future: Future[T], timeout: float) -> T | None:
+        """Wait for something other than an event. None if it takes too long."""
         with contextlib.suppress(TimeoutError):
             return future.result(timeout)
         return None
 
 
 class AsyncEventQueue:
-    def __init__(self, wakeups: Wakeups) -> None:
-        self._wakeups = wakeups
+    def __init__(self, io: IoThread) -> None:
+        self._io = io
         self._loop = asyncio.get_running_loop()
         self._events: deque[Event] = deque()
         self._waiter: asyncio.Future[None] | None = None
@@ -45,11 +74,11 @@ class AsyncEventQueue:
         self._taken = 0
 
     def put(self, event: Event) -> None:
-        """From the link's thread."""
+        """From the I/O thread. Each waiter is woken once, however many events come meanwhile."""
         self._events.append(event)
         if (waiter := self._waiter) is not self._woken and waiter:
             self._woken = waiter
-            self._wakeups.add(self._loop, _wake, waiter)
+            self._io.call_on(self._loop, _wake, waiter)
 
     async def get(self, timeout: float | None) -> Event | None:
         self._taken += 1
@@ -57,7 +86,7 @@ class AsyncEventQueue:
             await asyncio.sleep(0)  # A flood of tokens must not starve the stream's reader.
         if not self._events:
             waiter = self._waiter = self._loop.create_future()
-            if not self._events:
+            if not self._events:  # One may have come before `put` could see the waiter.
                 timer = None if timeout is None else self._loop.call_later(timeout, _wake, waiter)
                 try:
                     await waiter
@@ -78,8 +107,9 @@ def _wake(waiter: asyncio.Future[None]) -> None:
 
 
 def run_blocking(work: Coroutine[Any, Any, T]) -> T:
+    """Run a coroutine that never suspends, so that sync and async runs share one code path."""
     try:
         work.send(None)
     except StopIteration as stop:
         return stop.value  # type: ignore[no-any-return]
-    raise AssertionError("a blocking conversation was suspended")
+    raise AssertionError("a blocking call was suspended")

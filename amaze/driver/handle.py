@@ -1,322 +1,303 @@
-"""The driver's half of a call: publishing it, and turning what comes back into events."""
+"""The driver's hold on one call in Redis: it publishes each attempt, and turns news into events.
+
+`publish.lua` writes the call record and pushes a Celery message onto the queue. A worker's
+`Fetcher` (worker/fetcher.py) pops that message. What the worker sends back arrives in `receive`.
+"""
 
 import asyncio
 import time
 import uuid
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 from redis.exceptions import OutOfMemoryError
 
-from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage, WorkerLost
-from amaze.redis import connection
-from amaze.redis import scripts
-from amaze.redis.client import TICK, InboxMessage, log
-from amaze.driver.pending import Roster
 from amaze.driver.deduplicator import FrameDeduplicator
-from amaze.redis.blobs import digest_list
-from amaze.protocol import codec
-from amaze.protocol import frames
-from amaze.protocol import message
-from amaze.protocol import outcome
+from amaze.driver.events import Event, Failed, Finished, Lost, Orphan, Withdrawn
+from amaze.driver.options import CallOptions
+from amaze.driver.pending import PendingCalls
+from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage, WorkerLost
+from amaze.protocol import codec, frames, message, outcome
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
+from amaze.protocol.inbox import InboxKind, InboxMessage
+from amaze.protocol.operations import Operation
+from amaze.redis import connection, scripts
+from amaze.redis.client import BrokerClient
+from amaze.redis.periodic import TICK
+from amaze.settings import log
 
 MAX_DEATHS = 3
 
-
-class Finished(NamedTuple):
-    outcome: Payload
-
-
-class Failed(NamedTuple):
-    error: AmazeGraphError
-
-
-class Orphan(NamedTuple):
-    """A dead driver left a call for the same task. Answer with `adopt` or `replace`."""
-
-    job: Payload
-    ours: Payload
-
-
-class Lost:
-    """The attempt is over without an outcome. Answer with `publish`."""
-
-
-class Withdrawn:
-    """The cancelled call is not running, so no outcome will come."""
-
-
-Event: TypeAlias = Frame | Finished | Failed | Orphan | Lost | Withdrawn
-
-
-@dataclass(frozen=True, slots=True)
-class CallOptions:
-    queue: str
-    priority: int
-    worker_wait: float
-    task: str
-    """What a driver that resumes the thread would know this call by; empty if none could."""
-    must_start: bool
-    """Fail if no worker starts the call within `worker_wait`, even though there are some."""
+_NO_JOB = Payload(b"")
 
 
 class CallHandle:
-    """One call, over all its attempts. `deliver` gets its events on the link's thread.
+    """One call, over all its attempts. `deliver` gets its events on the I/O thread."""
 
-    The methods without an underscore are for any thread, apart from those in the last section.
-    """
-
-    def __init__(self, calls: "Calls", terms: CallOptions, deliver: Callable[[Event], None]) -> None:
+    def __init__(
+        self, client: BrokerClient, options: CallOptions, deliver: Callable[[Event], None]
+    ) -> None:
         self.id = str(uuid.uuid4())
-        self.terms = terms
+        self.options = options
         self.on_tick: Callable[[], None] | None = None
+        """Called on the I/O thread at each tick, while a worker runs the call."""
         self.began = time.monotonic()
         self.attempt = 0
-        self.step = terms.priority
+        self.step = options.priority
+
+        # Where the attempt is, as far as the driver knows. `CallMonitor` keeps these up to date.
         self.queued_at: int | None = None
         """By Redis's clock. None while no attempt is under way."""
         self.worker: str | None = None
         self.held = False
         self.ticks_unclaimed = 0
         self.unserved_since: float | None = None
-        self._calls = calls
-        self._link = calls.link
+
+        self._client = client
+        self._pending = client.singleton(PendingCalls)
         self._deliver = deliver
-        self._job = Payload(b"")
+        self._job = _NO_JOB
+        """Kept only until Redis has it."""
         self._digests = ""
-        self._orphan = ""
+        """The blobs that the call holds in Redis."""
+        self._orphan_id = ""
         self._deaths = 0
-        self._claimed = 0.0
-        self._expecting = False
+        self._claimed_at = 0.0
+        self._attempt_is_open = False
         self._finished = False
         self._started = False
-        self._sieve: FrameDeduplicator | None = None
+        self._deduplicator: FrameDeduplicator | None = None
         self._work: asyncio.Future[Any] | None = None
 
-    def seconds_running(self) -> float | None:
-        """For how long a worker has had the attempt. None if the watch has yet to look."""
-        if self.worker:
-            return time.monotonic() - self._claimed
-        looked = self.unserved_since is not None or time.monotonic() - self.began > 2 * TICK
-        return 0 if looked else None
+    # For the `RemoteCall`, on any thread.
 
     def publish(self, job: Payload) -> None:
-        """Start the next attempt."""
+        """Start the next attempt. The first may meet an `Orphan` instead."""
         self._job = job
-        self._publish(self.attempt + 1, look=self.attempt == 0)
+        self._publish(self.attempt + 1, may_adopt=self.attempt == 0)
 
-    def replace(self) -> None:
-        self._publish(1, look=False)
+    def replace_orphan(self) -> None:
+        self._publish(1, may_adopt=False)
 
-    def adopt(self) -> None:
-        self._link.soon(self._begin, self._adopt)
+    def adopt_orphan(self) -> None:
+        self._client.io.soon(self._begin, self._adopt)
 
-    def tell(self, frame: Frame, attempt: int) -> None:
-        self._link.soon(self._tell, frame, attempt)
+    def tell(self, frame: Frame) -> None:
+        """Send a frame to the worker of the current attempt."""
+        self._client.io.soon(self._tell, frame, self.attempt)
 
     def cancel(self) -> None:
-        self._link.soon(self._begin, self._cancel)
+        """Ask the handler to stop. An outcome follows if it runs, and `Withdrawn` if not."""
+        self._client.io.soon(self._begin, self._cancel)
 
     def release(self) -> None:
         """Forget the call, and stop it if it has not ended."""
         # Both lead to the run's state, which should not live on until the next flush.
         self._deliver, self.on_tick = lambda event: None, None
         if self._finished and not self._digests.strip():
-            self._calls.finished.append(self.id)  # Not worth waking the link's thread for.
+            self._pending.finished.append(self.id)  # Not worth waking the I/O thread for.
         else:
-            self._link.soon(self._release)
+            self._client.io.soon(self._release)
 
-    def _publish(self, attempt: int, *, look: bool) -> None:
+    def seconds_running(self) -> float | None:
+        """For how long a worker has had the attempt. None if the monitor has yet to look."""
+        if self.worker:
+            return time.monotonic() - self._claimed_at
+        looked = self.unserved_since is not None or time.monotonic() - self.began > 2 * TICK
+        return 0 if looked else None
+
+    def _publish(self, attempt: int, *, may_adopt: bool) -> None:
         # Built on the caller's thread, where the receivers of Celery's signals find its context.
-        text = message.build(self.id, self.terms.queue, attempt, self.step)
-        self._link.soon(self._queue, attempt, text, look)
+        entry = message.build(self.id, self.options.queue, attempt, self.step)
+        self._client.io.soon(self._open_attempt, attempt, entry, may_adopt)
 
-    def _begin(self, work: Callable[..., Coroutine[Any, Any, None]], *args: object) -> None:
-        self._follow(self._link.spawn(work(*args)))
+    # The way out, on the I/O thread.
 
-    def _follow(self, work: asyncio.Future[Any]) -> None:
-        """Make `work` the one thing that the call waits for in Redis."""
-        if self._work:
-            self._work.cancel()
-        self._work = work
-        work.add_done_callback(self._check)
-
-    def _check(self, work: asyncio.Future[Any]) -> None:
-        if work.cancelled() or (error := work.exception()) is None:
-            return
-        if isinstance(error, OutOfMemoryError):
-            error = BrokerUnavailable(
-                f"The broker at {self._link.address} is full and refused a call to "
-                f"{self.terms.queue}. Raise its maxmemory, or send less at once."
-            )
-        if not isinstance(error, AmazeGraphError):
-            error = connection.unavailable(self._link.address, error)
-        self.fail(error)
-
-    def _queue(self, attempt: int, text: bytes, look: bool) -> None:
-        self._calls.by_id[self.id] = self
+    def _open_attempt(self, attempt: int, entry: bytes, may_adopt: bool) -> None:
+        self._pending.by_id[self.id] = self
         self.attempt, self.worker, self.held, self.ticks_unclaimed = attempt, None, False, 0
-        self._started, self._sieve, self._expecting = False, None, True
+        self._started, self._deduplicator, self._attempt_is_open = False, None, True
         self.unserved_since = None
-        if self._job.shared:
-            self._digests += f" {digest_list(self._job)}"
-            self._begin(self._store_and_push, text, look)
+        if self._job.blobs:
+            self._digests += f" {self._job.digest_list}"
+            self._begin(self._store_blobs_and_push, entry, may_adopt)
         else:
-            self._push(text, look)
+            self._push(entry, may_adopt)
 
-    async def _store_and_push(self, text: bytes, look: bool) -> None:
-        await self._calls.values.store(self.id, self._job)
+    async def _store_blobs_and_push(self, entry: bytes, may_adopt: bool) -> None:
+        await self._client.blobs.store(self.id, self._job)
         self._work = None
-        self._push(text, look)
+        self._push(entry, may_adopt)
 
-    def _push(self, text: bytes, look: bool) -> None:
+    def _push(self, entry: bytes, may_adopt: bool) -> None:
         # One call can kill a worker with many bystanders, so it is blamed only when it ran alone.
         alone = self._deaths >= MAX_DEATHS - 1
-        pushed = self._link.run(
+        pushed = self._client.commands.run(
             scripts.PUBLISH,
-            *(self.id, self.attempt, self.terms.queue, self.step, text, self._job.head),
-            *(digest_list(self._job), self.terms.task, int(alone), int(look)),
+            *(self.id, self.attempt, self.options.queue, self.step, entry, self._job.head),
+            *(self._job.digest_list, self.options.adoption_key, int(alone), int(may_adopt)),
         )
         self._follow(pushed)
         pushed.add_done_callback(self._on_pushed)
 
     def _on_pushed(self, pushed: asyncio.Future[Any]) -> None:
-        # Notices come on another connection, so the call may have moved on already.
-        if pushed is not self._work or not self._expecting or pushed.cancelled():
+        # The inbox has a connection of its own, so the outcome may have overtaken this reply.
+        if pushed is not self._work or not self._attempt_is_open or pushed.cancelled():
             return
         if pushed.exception() is not None:
             return
         if isinstance(reply := pushed.result(), int):
-            self.queued_at, self._job = reply, Payload(b"")
+            self.queued_at, self._job = reply, _NO_JOB
         elif isinstance(reply, list):
-            self._orphan = reply[0].decode()
+            self._orphan_id = reply[0].decode()
             self._begin(self._fetch_orphan, reply[1])
 
     async def _fetch_orphan(self, head: bytes) -> None:
-        self._deliver(Orphan(await self._calls.values.fetch(head), self._job))
+        self._deliver(Orphan(await self._client.blobs.fetch(head), self._job))
 
     async def _adopt(self) -> None:
-        adopted = await self._link.run(scripts.ADOPT, self._orphan)
+        adopted = await self._client.commands.run(scripts.ADOPT, self._orphan_id)
         if not adopted:
-            self.replace()
+            self.replace_orphan()
             return
-        self._change_id(self._orphan)
+        self._change_id(self._orphan_id)
         self.attempt, self.step, self.queued_at = adopted
-        # Frames that came before we knew the id are requests that the worker will now repeat.
+        # The worker repeats the requests that it sent before this handle had the orphan's id.
         await self.inspect("resync")
 
     def _change_id(self, new: str) -> None:
-        self._calls.forget(self.id, self._digests, urgently=False)
+        self._pending.forget(self.id, self._digests, urgently=False)
         self.id, self._digests = new, ""
-        self._calls.by_id[new] = self
-
-    async def _cancel(self) -> None:
-        if not await self._link.run(scripts.CANCEL, self.id):
-            self._end(Withdrawn())
-
-    def _release(self) -> None:
-        if self._work:
-            self._work.cancel()
-        self._calls.forget(self.id, self._digests, urgently=not self._finished)
+        self._pending.by_id[new] = self
 
     def _tell(self, frame: Frame, attempt: int) -> None:
         if attempt == self.attempt:
-            if self._sieve:
-                self._sieve.keep_reply(frame)
-            self._link.run(scripts.TELL, self.id, attempt, frames.pack([frame]))
+            if self._deduplicator:
+                self._deduplicator.keep_reply(frame)
+            self._client.commands.run(scripts.TELL, self.id, attempt, frames.pack([frame]))
 
-    def _end(self, event: Event) -> None:
-        self.queued_at, self._expecting = None, False
-        self._deliver(event)
+    async def _cancel(self) -> None:
+        if not await self._client.commands.run(scripts.CANCEL, self.id):
+            self._end(Withdrawn())
 
-    def _on_frames(self, notice: InboxMessage) -> None:
-        self._sieve = self._sieve or FrameDeduplicator()
-        fresh, replies = self._sieve.sift(notice.detail, notice.data)
+    def _release(self) -> None:
+        self._stop_work()
+        self._pending.forget(self.id, self._digests, urgently=not self._finished)
+
+    def inspect(self, purpose: str) -> asyncio.Future[Any]:
+        """Have `inspect.lua` check on the call. What it finds comes to `receive`."""
+        return self._client.commands.run(scripts.INSPECT, self.id, self.attempt, purpose)
+
+    # The way back, on the I/O thread.
+
+    def receive(self, news: InboxMessage) -> None:
+        queue = self.options.queue
+        if news.kind == InboxKind.REVOKED:
+            self.fail(AmazeGraphError(f"The call {self.id} to {queue} was revoked."))
+        if news.attempt != self.attempt or not self._attempt_is_open:
+            return
+        match news.kind:
+            case InboxKind.OUTCOME:
+                self._on_outcome(news.data)
+            case InboxKind.FRAMES:
+                self._on_frames(news)
+            case InboxKind.STORED:
+                self._on_outcome(outcome.head_in(news.data))
+            case InboxKind.CLAIMED:
+                self.worker, self.held = news.detail, False
+                self._claimed_at = time.monotonic() - int(news.data) / 1000
+            case InboxKind.HELD | InboxKind.QUEUED:
+                self.worker, self.held, self.ticks_unclaimed = None, news.kind == InboxKind.HELD, 0
+            case InboxKind.LOST:
+                self._on_worker_death()
+            case InboxKind.MISSING:
+                self._end(Lost())
+            case InboxKind.ADOPTED:
+                self._change_id(str(uuid.uuid4()))
+                self._end(Lost())
+            case InboxKind.BLOCKED:
+                self.fail(
+                    BrokerUnavailable(
+                        f"The key of the queue {queue} at {self._client.address} is not a list. "
+                        "Delete it, or give AmazeGraph a database of its own."
+                    )
+                )
+            case InboxKind.REJECTED:
+                self.fail(UnreadableMessage(news.detail))
+
+    def fail(self, error: AmazeGraphError) -> None:
+        self._stop_work()
+        self._end(Failed(error))
+
+    def _on_frames(self, news: InboxMessage) -> None:
+        self._deduplicator = self._deduplicator or FrameDeduplicator()
+        fresh, replies = self._deduplicator.split(news.detail, news.data)
         for reply in replies:
             self._tell(reply, self.attempt)
         for frame in fresh:
-            self._started |= frame.op == frames.STARTED
+            self._started |= frame.op == Operation.STARTED
             self._deliver(frame)
 
     def _on_outcome(self, head: bytes) -> None:
-        self.queued_at, self._expecting = None, False
-        if self._work:
-            # If its reply was lost, a reconnect could publish the call anew after its release.
-            self._work.cancel()
+        self.queued_at, self._attempt_is_open = None, False
+        # If the push's reply was lost, a reconnect would publish the call anew after its release.
+        self._stop_work()
         if codec.is_whole(head):
             self._finish(Payload(head))
         else:
             self._begin(self._fetch_outcome, head)
 
     async def _fetch_outcome(self, head: bytes) -> None:
-        parcel = await self._calls.values.fetch(head)
-        self._digests += f" {digest_list(parcel)}"
-        self._finish(parcel)
+        payload = await self._client.blobs.fetch(head)
+        self._digests += f" {payload.digest_list}"
+        self._finish(payload)
 
-    def _finish(self, parcel: Payload) -> None:
-        self._job, self._finished = Payload(b""), True
-        self._end(Finished(parcel))
+    def _finish(self, payload: Payload) -> None:
+        self._job, self._finished = _NO_JOB, True
+        self._end(Finished(payload))
 
-    def _on_death(self) -> None:
+    def _on_worker_death(self) -> None:
         self._deaths += 1
+        queue = self.options.queue
         if self._deaths < MAX_DEATHS or not self._started:
-            log.warning("A worker of %s died. Its call %s starts again.", self.terms.queue, self.id)
+            log.warning("A worker of %s died. Its call %s starts again.", queue, self.id)
             self._end(Lost())
         else:
             self.fail(
                 WorkerLost(
-                    f"{self._deaths} workers died while running one call to {self.terms.queue}, "
-                    "the last with no other call running. Look in their logs for a crash, and "
-                    "check whether they ran out of memory."
+                    f"{self._deaths} workers died while running one call to {queue}, the last "
+                    "with no other call running. Look in their logs for a crash, and check "
+                    "whether they ran out of memory."
                 )
             )
 
-    # For the watch, on the link's thread.
+    def _end(self, event: Event) -> None:
+        self.queued_at, self._attempt_is_open = None, False
+        self._deliver(event)
 
-    def inspect(self, purpose: str) -> asyncio.Future[Any]:
-        return self._link.run(scripts.INSPECT, self.id, self.attempt, purpose)
+    # A handle waits for one piece of work in Redis at a time. If that fails, so does the call.
 
-    def fail(self, error: AmazeGraphError) -> None:
+    def _begin(self, work: Callable[..., Coroutine[Any, Any, None]], *args: object) -> None:
+        self._follow(self._client.io.spawn(work(*args)))
+
+    def _follow(self, work: asyncio.Future[Any]) -> None:
+        self._stop_work()
+        self._work = work
+        work.add_done_callback(self._on_work_done)
+
+    def _stop_work(self) -> None:
         if self._work:
             self._work.cancel()
-        self._end(Failed(error))
 
-    def receive(self, notice: InboxMessage) -> None:
-        if notice.kind == "revoked":
-            self.fail(AmazeGraphError(f"The call {self.id} to {self.terms.queue} was revoked."))
-        if notice.attempt != self.attempt or not self._expecting:
+    def _on_work_done(self, work: asyncio.Future[Any]) -> None:
+        if work.cancelled() or (error := work.exception()) is None:
             return
-        match notice.kind:
-            case "outcome":
-                self._on_outcome(notice.data)
-            case "frames":
-                self._on_frames(notice)
-            case "stored":
-                self._on_outcome(outcome.head_in(notice.data))
-            case "claimed":
-                self.worker, self.held = notice.detail, False
-                self._claimed = time.monotonic() - int(notice.data) / 1000
-            case "held" | "queued":
-                self.worker, self.held, self.ticks_unclaimed = None, notice.kind == "held", 0
-            case "lost":
-                self._on_death()
-            case "missing":
-                self._end(Lost())
-            case "adopted":
-                self._change_id(str(uuid.uuid4()))
-                self._end(Lost())
-            case "blocked":
-                self.fail(
-                    BrokerUnavailable(
-                        f"The key of the queue {self.terms.queue} at {self._link.address} is not "
-                        "a list. Delete it, or give AmazeGraph a database of its own."
-                    )
-                )
-            case "rejected":
-                self.fail(UnreadableMessage(notice.detail))
-
-
-Calls: TypeAlias = Roster[CallHandle]
+        if isinstance(error, OutOfMemoryError):
+            error = BrokerUnavailable(
+                f"The broker at {self._client.address} is full and refused a call to "
+                f"{self.options.queue}. Raise its maxmemory, or send less at once."
+            )
+        if not isinstance(error, AmazeGraphError):
+            error = connection.unavailable(self._client.address, error)
+        self.fail(error)

@@ -1,4 +1,4 @@
-"""The driver's watch over its calls: for dead workers, lost messages and unserved queues.
+"""Checks a driver's calls for dead workers, lost messages and unserved queues, at each tick.
 
 It asks Redis about queues and workers, and about a single call only when those give a reason.
 """
@@ -7,46 +7,30 @@ import difflib
 import json
 import time
 from collections import defaultdict
+from typing import TYPE_CHECKING
 
-from amaze import settings
-from amaze.errors import BrokerUnavailable, RemoteNodeNotRegistered, UnreadableMessage
-from amaze.redis import membership
-from amaze.redis import scripts
-from amaze.driver.handle import CallHandle, Calls
-from amaze.redis.client import PeriodicTask, InboxMessage, Outage, log
+from amaze.errors import RemoteNodeNotRegistered
+from amaze.protocol import keys
 from amaze.protocol.names import worker_command
+from amaze.redis import membership, scripts
+from amaze.redis.client import BrokerClient
+from amaze.settings import log
+
+if TYPE_CHECKING:
+    from amaze.driver.handle import CallHandle
 
 _WARN_AFTER = 0.9
-_HOPELESS_AFTER = 2
 _UNCLAIMED_TICKS = 3
-_REFRESH_EVERY = scripts.KEEP_SECONDS / 4
+_REFRESH_EVERY = keys.KEEP_SECONDS / 4
 
 
-class CallMonitor(PeriodicTask):
-    def __init__(self, calls: Calls) -> None:
-        self._calls = calls
-        self._link = calls.link
+class CallMonitor:
+    def __init__(self, client: BrokerClient) -> None:
+        self._commands = client.commands
         self._warned: set[str] = set()
         self._refreshed = time.monotonic()
 
-    def receive(self, to: str, notice: InboxMessage) -> None:
-        if call := self._calls.by_id.get(to):
-            try:
-                call.receive(notice)
-            except (ValueError, TypeError, LookupError):
-                call.fail(UnreadableMessage(f"A message from {call.terms.queue} is damaged."))
-
-    def unreachable(self, outage: Outage) -> None:
-        limit = _HOPELESS_AFTER if outage.hopeless else settings.broker_timeout()
-        now = time.monotonic()
-        for call in list(self._calls.by_id.values()):
-            # A call that begins late in a long outage still gets a moment to see Redis return.
-            if outage.lasting >= limit and now - call.began >= min(limit, _HOPELESS_AFTER):
-                call.fail(BrokerUnavailable(*outage.error.args))
-
-    async def tick(self, *, resync: bool) -> None:
-        self._calls.flush()
-        calls = [call for call in self._calls.by_id.values() if call.queued_at is not None]
+    async def check(self, calls: list["CallHandle"], *, resync: bool) -> None:
         now = time.monotonic()
         if resync or now - self._refreshed > _REFRESH_EVERY:
             self._refreshed = now
@@ -59,12 +43,13 @@ class CallMonitor(PeriodicTask):
         waiting: dict[tuple[str, int], list[CallHandle]] = defaultdict(list)
         running: dict[str, list[CallHandle]] = defaultdict(list)
         for call in calls:
-            (running[call.worker] if call.worker else waiting[call.terms.queue, call.step]).append(
-                call
-            )
-            if call.worker and call.on_tick:
+            if not call.worker:
+                waiting[call.options.queue, call.step].append(call)
+                continue
+            running[call.worker].append(call)
+            if call.on_tick:
                 call.on_tick()
-        lists, dead = await self._link.run(
+        lists, dead = await self._commands.run(
             scripts.WATCH, json.dumps(list(waiting)), json.dumps(list(running))
         )
         for worker in dead:
@@ -76,7 +61,7 @@ class CallMonitor(PeriodicTask):
             self._find_claimants(group, oldest)
             await self._check_served(queue, group, workers)
 
-    def _find_claimants(self, calls: list[CallHandle], oldest: int) -> None:
+    def _find_claimants(self, calls: list["CallHandle"], oldest: int) -> None:
         """A call that is older than the oldest message in its queue has left that queue."""
         for call in calls:
             if call.queued_at is not None and call.queued_at < oldest and not call.held:
@@ -87,24 +72,24 @@ class CallMonitor(PeriodicTask):
             else:
                 call.ticks_unclaimed = 0
 
-    async def _check_served(self, queue: str, calls: list[CallHandle], workers: int) -> None:
+    async def _check_served(self, queue: str, calls: list["CallHandle"], workers: int) -> None:
         now = time.monotonic()
         if workers:
             self._warned.discard(queue)
         overdue = []
         for call in calls:
-            if workers and not call.terms.must_start:
+            if workers and not call.options.must_start:
                 call.unserved_since = None
                 continue
             if call.queued_at is None:
                 continue
             if call.unserved_since is None:
                 call.unserved_since = now
-                # It may be running, on a worker that is shutting down.
+                # The call may be running, on a worker that is shutting down.
                 call.inspect("look")
                 continue
             waited = now - call.unserved_since
-            if waited >= call.terms.worker_wait:
+            if waited >= call.options.worker_wait:
                 overdue.append(call)
             elif waited >= _WARN_AFTER and not workers and queue not in self._warned:
                 self._warned.add(queue)
@@ -113,7 +98,7 @@ class CallMonitor(PeriodicTask):
             return
         advice = await self._advice(queue)
         for call in overdue:
-            wait = call.terms.worker_wait
+            wait = call.options.worker_wait
             if workers:
                 problem = (
                     f"no worker has had room for {queue} for {wait:g} s, and the handler that "
@@ -126,7 +111,7 @@ class CallMonitor(PeriodicTask):
                 call.fail(RemoteNodeNotRegistered(problem))
 
     async def _advice(self, queue: str) -> str:
-        nodes = membership.read_survey(await self._link.run(scripts.SURVEY))
+        nodes = membership.read_survey(await self._commands.run(scripts.SURVEY))
         served = {node.queue: len(node.workers) for node in nodes if node.workers}
         hint = ""
         for nearest in difflib.get_close_matches(queue, served.keys() - {queue}, n=1):

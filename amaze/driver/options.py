@@ -1,4 +1,4 @@
-"""Where a remote node's calls go, and on what terms."""
+"""Where calls go, and on what terms."""
 
 from dataclasses import dataclass
 
@@ -7,13 +7,25 @@ from langgraph.types import TimeoutPolicy
 
 @dataclass(frozen=True, slots=True)
 class TargetOptions:
+    """What the user declared for all calls to one handler."""
+
     queue: str
     broker_url: str | None
-    """None leaves it to the environment at the time of the call, and so for the next."""
+    """None leaves it to the environment at the time of the call."""
     worker_wait: float | None
+    """None leaves this to the environment too."""
     priority: int
-    fields: tuple[str, ...] | None = None
-    """The state's fields, if the node was declared without the handler's own schema."""
     timeout: TimeoutPolicy | None = None
-    root: bool = False
-    """The state is one value rather than fields, so any value is an update."""
+
+
+@dataclass(frozen=True, slots=True)
+class CallOptions:
+    """The terms of one call, after the environment and the run's config have had their say."""
+
+    queue: str
+    priority: int
+    worker_wait: float
+    adoption_key: str
+    """The call's key, if a driver that resumes the thread could adopt the call. Else empty."""
+    must_start: bool
+    """Fail if no worker starts the call within `worker_wait`, even though the queue has workers."""

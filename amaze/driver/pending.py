@@ -1,38 +1,64 @@
-"""The calls that a process waits for on one broker, which it releases in batches."""
+"""The calls that a process waits for on one broker."""
 
+import time
 from collections import deque
-from typing import Generic, TypeVar
+from typing import TYPE_CHECKING
 
+from amaze import settings
+from amaze.driver.monitor import CallMonitor
+from amaze.errors import BrokerUnavailable, UnreadableMessage
+from amaze.protocol.inbox import InboxMessage
 from amaze.redis import scripts
-from amaze.redis.client import Link
-from amaze.redis.blobs import BlobStore
+from amaze.redis.client import BrokerClient
+from amaze.redis.periodic import Outage, PeriodicTask
 
-C = TypeVar("C")
+if TYPE_CHECKING:
+    from amaze.driver.handle import CallHandle
 
 _BATCH = 256
+_HOPELESS_AFTER = 2
 
 
-class Roster(Generic[C]):
-    def __init__(self, link: Link, values: BlobStore) -> None:
-        self.link = link
-        self.values = values
-        self.by_id: dict[str, C] = {}
+class PendingCalls(PeriodicTask):
+    """Hands each call its inbox messages, has the calls monitored, and releases them in batches."""
+
+    def __init__(self, client: BrokerClient) -> None:
+        self.by_id: dict[str, CallHandle] = {}
         self.finished: deque[str] = deque()
-        """Calls that were released after their outcome. Any thread may add to it."""
-        self._forgotten: list[str] = []
+        """The ids of calls that were released after their outcome. Any thread may add to it."""
+        self._client = client
+        self._monitor = CallMonitor(client)
+        self._to_release: list[str] = []
+
+    def receive(self, message: InboxMessage) -> None:
+        if call := self.by_id.get(message.to):
+            try:
+                call.receive(message)
+            except (ValueError, TypeError, LookupError):
+                call.fail(UnreadableMessage(f"A message from {call.options.queue} is damaged."))
+
+    async def tick(self, *, resync: bool) -> None:
+        self.flush()
+        calls = [call for call in self.by_id.values() if call.queued_at is not None]
+        await self._monitor.check(calls, resync=resync)
+
+    def unreachable(self, outage: Outage) -> None:
+        limit = _HOPELESS_AFTER if outage.hopeless else settings.broker_timeout()
+        now = time.monotonic()
+        for call in list(self.by_id.values()):
+            # A call that begins late in a long outage still gets a moment to see Redis return.
+            if outage.lasting >= limit and now - call.began >= min(limit, _HOPELESS_AFTER):
+                call.fail(BrokerUnavailable(*outage.error.args))
 
     def forget(self, call_id: str, digests: str, *, urgently: bool) -> None:
         self.by_id.pop(call_id, None)
-        self._forgotten += call_id, digests
+        self._to_release += call_id, digests
         if urgently or digests.strip():
             self.flush()
 
     def flush(self) -> None:
-        """Release the calls that were forgotten, in one script."""
         while self.finished:
-            call_id = self.finished.popleft()
-            self.by_id.pop(call_id, None)
-            self._forgotten += call_id, ""
-        for start in range(0, len(self._forgotten), _BATCH):
-            self.link.run(scripts.RELEASE, *self._forgotten[start : start + _BATCH])
-        self._forgotten = []
+            self.forget(self.finished.popleft(), "", urgently=False)
+        for start in range(0, len(self._to_release), _BATCH):
+            self._client.commands.run(scripts.RELEASE, *self._to_release[start : start + _BATCH])
+        self._to_release = []

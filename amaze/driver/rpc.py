@@ -3,56 +3,63 @@
 import asyncio
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
-
-from amaze.driver.langgraph.context import DriverContext
+from amaze.driver.handle import CallHandle
+from amaze.driver.langgraph.context import ASYNC_OPERATIONS, OPERATIONS, DriverContext
 from amaze.driver.langgraph.subtasks import ScheduledTask
-from amaze.protocol import codec
-from amaze.protocol import frames
-from amaze.protocol import tokens
+from amaze.errors import UnreadableMessage
+from amaze.protocol import codec, tokens
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
-
-_TASK_OPERATIONS = ("schedule", "task_ended", "abandon")
+from amaze.protocol.operations import Operation
+from amaze.protocol.outcome import Outcome
 
 
 class RequestDispatcher:
+    """Looks up each frame's operation, and runs it on the `DriverContext` of the frame's lane."""
+
     def __init__(
-        self,
-        config: RunnableConfig,
-        queue: str,
-        tell: Callable[[Frame], None],
-        *,
-        asynchronous: bool,
+        self, context: DriverContext, queue: str, sent: Sequence[type], *, asynchronous: bool
     ) -> None:
-        self.host = DriverContext(config)
-        self.hosts = {0: self.host}
+        """`sent` are the job's classes, which win over their namesakes in what comes back."""
+        self.context = context
+        self.lanes = {0: context}
         self.lane_numbers = itertools.count(1)
-        self._tell: Callable[[Frame], None] | None = tell
         self.asynchronous = asynchronous
         self.closed = False
-        self.sent: Sequence[type] = ()
-        """The classes in the job, which win over others of the same name in what comes back."""
         self._queue = queue
+        self._sent = sent
+        self._handle: CallHandle | None = None
         self._tasks: dict[tuple[int, int], ScheduledTask] = {}
         self._drained: set[int] = set()
 
-    def open(self, parcel: Payload) -> dict[str, Any]:
-        if not parcel.head:
-            return {}
-        return codec.load(parcel, at=f"the driver of {self._queue}", sent=self.sent)
+    def connect(self, handle: CallHandle) -> None:
+        self._handle, handle.on_tick = handle, self._push_drain
 
-    @staticmethod
-    def has_async_twin(frame: Frame) -> bool:
-        return hasattr(DriverContext, f"aserve_{frame.op}")
+    def close(self) -> None:
+        # The handle leads back here, and a cycle would keep the run's state until a collection.
+        self.closed, self._handle = True, None
+        for task in list(self._tasks.values()):
+            task.close()
+
+    def outcome_in(self, payload: Payload) -> Outcome:
+        return Outcome.from_values(self._load(payload))
+
+    def arguments_of(self, frame: Frame) -> list[Any]:
+        return Operation(frame.op).from_values(
+            self._load(Payload(frame.body)) if frame.body else {}
+        )
+
+    def must_await(self, frame: Frame) -> bool:
+        """Whether the frame is for `aserve` rather than for `serve`."""
+        return self.asynchronous and frame.op in ASYNC_OPERATIONS
 
     def serve(self, frame: Frame) -> None:
         try:
-            result = self._dispatch(frame, "serve")
+            result = self._dispatch(frame, OPERATIONS)
         except BaseException as error:
             self._fail(frame, error)
         else:
@@ -63,7 +70,7 @@ class RequestDispatcher:
 
     async def aserve(self, frame: Frame) -> None:
         try:
-            result = await self._dispatch(frame, "aserve")
+            result = await self._dispatch(frame, ASYNC_OPERATIONS)
         except BaseException as error:
             self._fail(frame, error)
         else:
@@ -71,45 +78,41 @@ class RequestDispatcher:
                 self._reply(frame, reply=result)
 
     def tell(self, frame: Frame) -> None:
-        if tell := self._tell:
-            tell(frame)
+        if handle := self._handle:
+            handle.tell(frame)
 
-    def push_drain(self) -> None:
-        if (reason := self.host.runtime.drain_reason) is not None:
-            for lane in self.hosts.keys() - self._drained:
-                self._drained.add(lane)
-                self.tell(Frame(frames.DRAIN, self._pack(reason=reason), lane))
-
-    def close(self) -> None:
-        self.closed = True
-        # The teller refers to us, and a cycle would keep the run's state until the next collection.
-        self._tell = None
-        for task in list(self._tasks.values()):
-            task.close()
-
-    def _dispatch(self, frame: Frame, prefix: str) -> Any:
-        host = self.hosts.get(frame.lane)
-        if host is None:
+    def _dispatch(self, frame: Frame, operations: Mapping[str, Callable[..., Any]]) -> Any:
+        if (context := self.lanes.get(frame.lane)) is None:
             raise _LaneClosed
-        if frame.op == frames.TOKEN:
-            return host.serve_message(*tokens.unpack(frame.body))
-        values = self.open(Payload(frame.body))
-        if frame.op in _TASK_OPERATIONS:
-            return getattr(self, f"_{frame.op}")((frame.lane, values.pop("number")), **values)
-        return getattr(host, f"{prefix}_{frame.op}")(**values)
+        if frame.op == Operation.TOKEN:
+            return context.message(*tokens.unpack(frame.body))
+        if serve := operations.get(frame.op):
+            return serve(context, *self.arguments_of(frame))
+        if frame.op in (Operation.SCHEDULE, Operation.TASK_ENDED, Operation.ABANDON):
+            return self._serve_task(frame, context, *self.arguments_of(frame))
+        raise UnreadableMessage(
+            f"A worker of {self._queue} asked for {frame.op!r}, which this driver does not know. "
+            "Upgrade AmazeGraph on the driver."
+        )
 
-    def _schedule(self, key: tuple[int, int], **task: Any) -> Any:
-        scheduled = self._tasks[key] = ScheduledTask(self)
-        scheduled.start(self.hosts[key[0]], **task)
-        return scheduled.next_order()
-
-    def _task_ended(self, key: tuple[int, int], **ending: Any) -> Any:
-        self._tasks[key].ended(**ending)
+    def _serve_task(self, frame: Frame, context: DriverContext, number: int, *rest: Any) -> Any:
+        key = frame.lane, number
+        if frame.op == Operation.ABANDON:
+            return self._tasks[key].cancel() if key in self._tasks else None
+        if frame.op == Operation.SCHEDULE:
+            self._tasks[key] = ScheduledTask(self)
+            self._tasks[key].start(context, *rest)
+        else:
+            self._tasks[key].ended(*rest)
         return self._tasks[key].next_order()
 
-    def _abandon(self, key: tuple[int, int]) -> None:
-        if task := self._tasks.get(key):
-            task.cancel()
+    def _push_drain(self) -> None:
+        """Once the run is asked to drain, tell each lane so."""
+        if (reason := self.context.runtime.drain_reason) is not None:
+            for lane in self.lanes.keys() - self._drained:
+                self._drained.add(lane)
+                body = self._pack(Operation.DRAIN.to_values([reason]))
+                self.tell(Frame(Operation.DRAIN, body, lane))
 
     def _fail(self, frame: Frame, error: BaseException) -> None:
         if isinstance(error, _LaneClosed):
@@ -128,15 +131,18 @@ class RequestDispatcher:
 
     def _reply(self, frame: Frame, **values: Any) -> None:
         try:
-            body = self._pack(**values)
+            body = self._pack(values)
         except Exception as error:
-            body = self._pack(error=error)
-        self.push_drain()
-        self.tell(Frame(frames.REPLY, body, frame.lane, frame.request))
+            body = self._pack({"error": error})
+        self._push_drain()
+        self.tell(Frame(Operation.REPLY, body, frame.lane, frame.request))
 
-    def _pack(self, **values: Any) -> bytes:
+    def _pack(self, values: dict[str, Any]) -> bytes:
         return codec.dump(values, to=self._queue, sharing=False).head
+
+    def _load(self, payload: Payload) -> dict[str, Any]:
+        return codec.load(payload, at=f"the driver of {self._queue}", sent=self._sent)
 
 
 class _LaneClosed(Exception):
-    """The frame is from a task that was cancelled or ran out of time."""
+    """The frame is from a `@task` that was cancelled or ran out of time."""

@@ -1,4 +1,4 @@
-"""Tells the user's entries of `configurable` from LangGraph's and ours."""
+"""Tells the user's entries of `configurable` from LangGraph's and AmazeGraph's."""
 
 from collections.abc import Mapping
 from typing import Any

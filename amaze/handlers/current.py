@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from amaze.errors import AmazeGraphError
+from amaze.protocol.released import released_in
 
 
+@released_in("amaze.bridge.current")
 @dataclass(frozen=True)
 class CallInfo:
     attempt: int
@@ -19,6 +21,8 @@ class CallInfo:
 
 
 class Running(Protocol):
+    """The worker's `Attempt`, as a call that its handler makes sees it."""
+
     upstream: frozenset[str]
     """The queues of this worker, and of those whose handlers wait for this call."""
 
@@ -26,7 +30,7 @@ class Running(Protocol):
     def info(self) -> CallInfo: ...
 
     def waiting_for(self, queue: str, *, blocking: bool) -> AbstractContextManager[bool]:
-        """Wrap a call that the handler makes. Yields whether the handler may be in its way."""
+        """Wrap a call that the handler makes. Yields whether it may need the handler's own slot."""
 
 
 running: ContextVar[Running | None] = ContextVar("amaze_running", default=None)

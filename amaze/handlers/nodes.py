@@ -1,16 +1,30 @@
-"""What the driver's builder needs to know about compiled nodes."""
+"""What both sides must know of how LangGraph builds and runs a node."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.runnables import Runnable
-from langgraph.pregel import Pregel
+from langgraph.pregel._messages import StreamMessagesHandler, StreamMessagesHandlerV2
 from langgraph.pregel._read import PregelNode
+from langgraph.pregel._tools import StreamToolCallHandler
+
+STREAM_HANDLERS: dict[str, Any] = {
+    "messages": StreamMessagesHandler,
+    "message events": StreamMessagesHandlerV2,
+    "tools": StreamToolCallHandler,
+}
+"""The callback handlers behind LangGraph's streams, by their names on the wire."""
 
 
 def subgraphs_in(runnable: Runnable[Any, Any]) -> Sequence[Any]:
     return PregelNode(channels=[], triggers=[], bound=runnable).subgraphs
 
 
-def has_root_state(graph: Pregel[Any, Any, Any, Any]) -> bool:
-    return "__root__" in graph.channels
+@contextmanager
+def config_may_be_a_dict() -> Iterator[None]:
+    """Silence `add_node`'s warning about `config: dict`, which handlers are allowed to declare."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"The 'config' parameter should be typed .*\b[dD]ict\b")
+        yield

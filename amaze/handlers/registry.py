@@ -25,6 +25,11 @@ class Registration:
     cache_ttl: float | None
     version: str | None
 
+    @property
+    def cache_terms(self) -> tuple[str, float] | None:
+        """The version and the seconds under which outcomes may be cached."""
+        return (self.version or "", self.cache_ttl) if self.cache_ttl else None
+
     def __str__(self) -> str:
         return f"{self.graph_id or '<any graph>'}.{self.node_name}"
 
@@ -89,7 +94,7 @@ def registrations() -> list[Registration]:
 
 
 def name_of(handler: Any) -> str:
-    """The name that `add_node` would give it."""
+    """The name that `add_node` would give the handler."""
     if isinstance(handler, Runnable):
         return handler.get_name()
     return getattr(handler, "__name__", type(handler).__name__)

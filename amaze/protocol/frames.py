@@ -8,28 +8,17 @@ import msgpack
 
 class Frame(NamedTuple):
     op: str
+    """An `Operation`, unless the frame comes from a later release."""
     body: bytes = b""
-    """The head of a parcel that holds the arguments, or else a packed token."""
+    """The head of a payload that holds the operation's arguments."""
     lane: int = 0
     """0 for the handler itself; each execution of one of its `@task`s has another."""
     request: int = 0
-    """From the worker, a number asks for a reply. From the driver, it says to what."""
-    settled: int = 0
+    """From the worker, a number that asks for a reply. From the driver, the number replied to."""
+    answered_below: int = 0
     """The worker has the replies to all requests below this number."""
     blocking: bool = False
     """A thread of the worker, perhaps its event loop's, stands still until the reply."""
-
-
-# From the worker, beside the operations that the bridge serves.
-STARTED = "started"
-PROGRESS = "progress"
-CHUNK = "chunk"
-TOKEN = "token"
-
-# From the driver.
-REPLY = "reply"
-DRAIN = "drain"
-STOP_LANE = "stop-lane"
 
 
 def pack(frames: Iterable[Frame]) -> bytes:
@@ -37,4 +26,5 @@ def pack(frames: Iterable[Frame]) -> bytes:
 
 
 def unpack(data: bytes) -> list[Frame]:
-    return [Frame(*fields) for fields in msgpack.unpackb(data)]
+    known = len(Frame._fields)
+    return [Frame(*fields[:known]) for fields in msgpack.unpackb(data)]

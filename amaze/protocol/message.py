@@ -14,15 +14,15 @@ from pydantic_core import from_json, to_json
 from amaze.errors import ConfigurationError
 from amaze.protocol.codec import VERSION, version_mismatch
 
-# kombu keeps a list for each of the steps 0, 3, 6 and 9, and pops the lowest first.
 PRIORITIES = {"high": 0, "normal": 3, "low": 6}
+"""Each priority's step among `keys.PRIORITY_STEPS`."""
 
 _NO_CANVAS = {"callbacks": None, "errbacks": None, "chain": None, "chord": None}
 _HOST = socket.gethostname()
 
 
 class ForeignMessage(Exception):
-    """A queue entry is not a call that we can run."""
+    """A queue entry is not a call that this worker can run."""
 
     def __init__(self, reason: str, call_id: str = "") -> None:
         super().__init__(reason)
@@ -75,7 +75,7 @@ def build(call_id: str, queue: str, attempt: int, priority: int) -> bytes:
 
 
 def parse(entry: bytes, queue: str) -> dict[str, Any]:
-    """A queue entry's envelope, its body decoded, once we know that Celery can digest it."""
+    """A queue entry's envelope, its body decoded, after checking that Celery can handle it."""
     call_id = ""
     try:
         envelope: dict[str, Any] = from_json(entry)
@@ -89,7 +89,7 @@ def parse(entry: bytes, queue: str) -> dict[str, Any]:
             and envelope["content-type"] == "application/json"
             and envelope["content-encoding"] == "utf-8"
             and envelope["properties"]["body_encoding"] == "base64"
-            and (args, canvas, set(kwargs)) == ([], _NO_CANVAS, {"wire", "attempt"})
+            and (args, canvas) == ([], _NO_CANVAS)
             and type(kwargs["attempt"]) is int
             and not envelope["headers"].get("eta")
         ):

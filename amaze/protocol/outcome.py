@@ -1,22 +1,71 @@
-"""How a call ended, and what Celery's result backend holds about that."""
+"""The outcome: how a call ended, and what Celery's result backend holds about that."""
 
 import asyncio
 import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from pydantic_core import from_json, to_json
 
+from amaze.protocol import codec
 from amaze.protocol.codec import Payload
+from amaze.protocol.fields import from_values, on_wire, to_values
 
 Kind = Literal["value", "interrupt", "parent command", "drained", "error", "cancelled"]
 
 
-class Outcome(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    value: Any = on_wire("update", always=True)
+    error: BaseException | None = None
+    """What the handler raised, which includes an interrupt and a parent command."""
+    traceback: str = on_wire("traceback", "", always=True)
+    writes: Sequence[tuple[str, Any]] = ()
+    """The channel writes that the handler made, which the driver applies."""
+    seen: Mapping[str, set[Any]] | None = None
+    """For each stream handler, the ids of the messages that the worker has streamed."""
+    worker: str | None = None
+    seconds: float | None = None
+    """For how long the handler ran."""
+    dropped: Sequence[str] = ()
+    """The paths of the config's entries that the worker could not rebuild."""
+    cache: tuple[str, float] | None = None
+    """The version and the seconds under which the driver may cache the outcome."""
+
+    @property
+    def kind(self) -> Kind:
+        match self.error:
+            case None:
+                return "value"
+            case GraphInterrupt():
+                return "interrupt"
+            case ParentCommand():
+                return "parent command"
+            case GraphBubbleUp():
+                return "drained"
+            case asyncio.CancelledError():
+                return "cancelled"
+        return "error"
+
+    def pack(self, *, to: str, sharing: bool = False) -> "PackedOutcome":
+        payload = codec.dump(to_values(self), to=to, sharing=sharing)
+        error_type = "" if self.error is None else type(self.error).__name__
+        return PackedOutcome(self.kind, payload, error_type)
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> Self:
+        return from_values(cls, values)
+
+
+class PackedOutcome(NamedTuple):
+    """An outcome as bytes, with the little that Redis and Celery must know of it."""
+
     kind: Kind
-    parcel: Payload
-    error_type: str = ""
+    payload: Payload
+    error_type: str
 
     def celery_result(self, call_id: str) -> bytes:
         """The JSON that `AsyncResult` reads.
@@ -24,11 +73,7 @@ class Outcome(NamedTuple):
         Flower shows `result`, so that holds no state. The packed outcome is a field beside it.
         """
         status = {"error": "FAILURE", "cancelled": "REVOKED"}.get(self.kind, "SUCCESS")
-        failure: dict[str, object] = {
-            "exc_type": self.error_type,
-            "exc_message": [],
-            "exc_module": None,
-        }
+        failure: object = {"exc_type": self.error_type, "exc_message": [], "exc_module": None}
         return to_json(
             {
                 "task_id": call_id,
@@ -37,25 +82,11 @@ class Outcome(NamedTuple):
                 "traceback": None,
                 "children": [],
                 "date_done": datetime.now(UTC).isoformat(),
-                "outcome": base64.b64encode(self.parcel.head).decode(),
+                "outcome": base64.b64encode(self.payload.head).decode(),
             }
         )
 
 
 def head_in(celery_result: bytes) -> bytes:
+    """The head of the packed outcome that `PackedOutcome.celery_result` stored."""
     return base64.b64decode(from_json(celery_result)["outcome"])
-
-
-def kind_of(error: BaseException | None) -> Kind:
-    match error:
-        case None:
-            return "value"
-        case GraphInterrupt():
-            return "interrupt"
-        case ParentCommand():
-            return "parent command"
-        case GraphBubbleUp():
-            return "drained"
-        case asyncio.CancelledError():
-            return "cancelled"
-    return "error"

@@ -11,7 +11,7 @@ _set = object.__setattr__
 
 
 def pack(source: str, token: Any) -> bytes | None:
-    """None if the token needs the codec."""
+    """The token as bytes, or None if it needs the codec."""
     if type(token) is not AIMessageChunk or token.__pydantic_extra__:
         return None
     parts = [source, token.__dict__, list(token.__pydantic_fields_set__)]
@@ -23,7 +23,7 @@ def pack(source: str, token: Any) -> bytes | None:
 
 
 def unpack(data: bytes) -> tuple[str, AIMessageChunk]:
-    source, fields, fields_set = msgpack.unpackb(data, strict_map_key=False)
+    source, fields, fields_set, *_ = msgpack.unpackb(data, strict_map_key=False)
     token = object.__new__(AIMessageChunk)
     _set(token, "__dict__", fields)
     _set(token, "__pydantic_fields_set__", set(fields_set))

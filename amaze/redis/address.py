@@ -72,7 +72,7 @@ class Address:
 
 @functools.lru_cache(maxsize=64)
 def parse(url: str) -> Address:
-    # No message repeats the URL: where it is malformed, we cannot tell which part is the password.
+    # No message repeats the URL: in a malformed one, any part may be the password.
     try:
         parts = [urlsplit(piece.strip()) for piece in _pieces(url.strip())]
         if any(part.scheme not in _PORTS for part in parts):

@@ -1,72 +1,55 @@
-"""Everything that a process shares for one broker, made on first use and anew after a fork."""
+"""A process's one `BrokerClient` for each broker, made on first use and anew after a fork."""
 
 import atexit
 import os
 import threading
 
 from amaze.redis import address
-from amaze.driver.handle import Calls
-from amaze.worker.claim import Claims
-from amaze.redis.client import Link
-from amaze.redis.blobs import BlobStore
-from amaze.driver.monitor import CallMonitor
-
-
-class Station:
-    def __init__(self, url: str) -> None:
-        self.link = Link(address.parse(url), in_use=lambda: self.users > 0)
-        self.values = BlobStore(self.link)
-        self.calls = Calls(self.link, self.values)
-        self.claims = Claims(self.link, self.values)
-        self.users = 0
-        self.link.duties += [CallMonitor(self.calls), self.claims]
-        self.link.start()
-
-    def leave(self) -> None:
-        with _lock:
-            self.users -= 1
-
-    def close(self) -> None:
-        self.link.soon(self.calls.flush)
-        self.link.close()
-
+from amaze.redis.client import BrokerClient
 
 _lock = threading.RLock()
-_stations: dict[str, Station] = {}
-_inherited: list[Station] = []
+_clients: dict[str, BrokerClient] = {}
+_inherited: list[BrokerClient] = []
 
 
-def enter(url: str) -> Station:
-    """The station for `url`, which stays open at least until `leave` is called."""
+def acquire(url: str) -> BrokerClient:
+    """The client for `url`, which stays open at least until it is given to `release`."""
     with _lock:
-        if url not in _stations:
-            _stations[url] = Station(url)
-        _stations[url].users += 1
-        return _stations[url]
+        if url not in _clients:
+            _clients[url] = BrokerClient(address.parse(url))
+        _clients[url].users += 1
+        return _clients[url]
+
+
+def release(client: BrokerClient) -> None:
+    with _lock:
+        client.users -= 1
 
 
 def close_if_idle(url: str) -> None:
+    """Close the client for `url`. If it is in use, only send what is pending."""
     with _lock:
-        if url not in _stations or _stations[url].users:
+        if not (client := _clients.get(url)):
             return
-        station = _stations.pop(url)
-    station.close()
+        if is_idle := not client.users:
+            del _clients[url]
+    (client.close if is_idle else client.flush)()
 
 
 @atexit.register
 def close_all() -> None:
-    while _stations:
-        _stations.popitem()[1].close()
+    while _clients:
+        _clients.popitem()[1].close()
 
 
 def _after_fork() -> None:
     global _lock
     _lock = threading.RLock()
-    for station in _stations.values():
-        station.link.abandon()
+    for client in _clients.values():
+        client.abandon()
     # Collecting them would run finalizers on an event loop that is the parent's.
-    _inherited.extend(_stations.values())
-    _stations.clear()
+    _inherited.extend(_clients.values())
+    _clients.clear()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -1,18 +1,15 @@
-"""Who serves which queue: what a worker announces, and how others read it."""
+"""Reads who serves which queue, from what the workers' heartbeats announce."""
 
 import contextlib
 import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
-from amaze import settings
-from amaze.redis import connection
-from amaze.redis import scripts
-from amaze.redis.address import Address
-from amaze.redis.client import PeriodicTask, Link, log
-from amaze.protocol.codec import VERSION
+from amaze.protocol.fields import from_values
 from amaze.protocol.names import split_queue
+from amaze.redis import connection, scripts
+from amaze.redis.address import Address
+from amaze.settings import log
 
 
 @dataclass(frozen=True)
@@ -40,37 +37,11 @@ class NodeStatus:
         return cls(queue, *split_queue(queue), (), 0, None)
 
 
-class Heartbeat(PeriodicTask):
-    """Keeps a worker listed on the queues that it consumes at the moment."""
-
-    def __init__(
-        self,
-        link: Link,
-        worker: WorkerStatus,
-        nodes: dict[str, dict[str, Any]],
-        consuming: Callable[[], list[str]],
-    ) -> None:
-        self._link = link
-        self._consuming = consuming
-        self._nodes = list(nodes)
-        self._entry = json.dumps({"version": VERSION, "worker": asdict(worker), "nodes": nodes})
-
-    def announce(self) -> None:
-        """From any thread, without waiting for the next tick."""
-        self._link.submit(self.tick())
-
-    async def tick(self, *, resync: bool = False) -> None:
-        queues = self._consuming()
-        left = [queue for queue in self._nodes if queue not in queues]
-        await self._link.run(scripts.ANNOUNCE, self._entry, json.dumps(queues), json.dumps(left))
-
-
 def survey(address: Address) -> list[NodeStatus]:
     """The nodes that have a live worker or waiting calls."""
-    timeout_ms = scripts.timeout_ms(settings.worker_timeout())
     try:
         with connection.client(address) as client:
-            return read_survey(client.eval(scripts.SURVEY.source, 0, "", 0, timeout_ms))
+            return read_survey(scripts.SURVEY.evaluate(client))
     except connection.FAILURES as error:
         raise connection.unavailable(address, error) from None
 
@@ -92,7 +63,7 @@ def check_broker(address: Address) -> None:
 def read_survey(reply: Any) -> list[NodeStatus]:
     nodes = []
     for name, members, depth, oldest_ms in sorted(reply):
-        workers = [WorkerStatus(**json.loads(member)["worker"]) for member in members]
+        workers = [from_values(WorkerStatus, json.loads(member)["worker"]) for member in members]
         workers.sort(key=lambda worker: worker.name)
         if workers or depth:
             queue = name.decode()

@@ -1,6 +1,6 @@
-"""A Redis connection for the link's event loop: hiredis over an asyncio protocol.
+"""A Redis connection for the I/O thread's event loop: hiredis over an asyncio protocol.
 
-redis-py's asyncio client costs more for one command than the rest of a hop's transport.
+redis-py's asyncio client costs more for one command than the rest of a hop's I/O.
 """
 
 import asyncio
@@ -14,8 +14,8 @@ from redis import exceptions
 from redis._parsers import BaseParser
 from redis.asyncio.connection import RedisSSLContext
 
-from amaze.redis.address import Address
 from amaze.protocol.codec.blobs import LARGE
+from amaze.redis.address import Address
 
 Argument: TypeAlias = str | bytes | int | float
 
@@ -89,7 +89,7 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
 
     def descriptor(self) -> int:
-        """The socket's, or -1."""
+        """The socket's file descriptor, or -1."""
         plain = self._transport and self._transport.get_extra_info("socket")
         return int(plain.fileno()) if plain else -1
 

@@ -1,68 +1,91 @@
-"""The Lua scripts in `lua/`. Each one follows `lua/prelude.lua`, which maps the keys."""
+"""Loads the Lua scripts in `lua/`, which make every change to a call in one atomic step."""
 
 import hashlib
 import re
 from importlib.resources import files
+from typing import Any
 
-KEEP_SECONDS = 3600
-"""How long any key outlives its last use."""
+import redis
+
+from amaze import settings
+from amaze.protocol import keys
 
 STALL_MS = 5000
 """A process whose own lease is older than this has been out of touch, and blames no other."""
-
-_FOLDER = files(__package__) / "lua"
-_PRELUDE = (_FOLDER / "prelude.lua").read_text(encoding="utf-8")
 
 ALL: list["Script"] = []
 
 
 def timeout_ms(seconds: float) -> int:
     """A worker timeout as the scripts take it. No lease outlives its key."""
-    return int(min(seconds, KEEP_SECONDS) * 1000)
+    return int(min(seconds, keys.KEEP_SECONDS) * 1000)
+
+
+def _read(name: str) -> str:
+    source = (files(__package__) / "lua" / f"{name}.lua").read_text(encoding="utf-8")
+    source = re.sub(r"(?m)^ *--.*\n", "", source)
+    return re.sub(r"\bkeys\.(\w+)", lambda match: f"'{getattr(keys, match[1])}'", source)
+
+
+_PRELUDE = _read("prelude").split("\n\n")
 
 
 def _with_prelude(body: str) -> str:
-    """Redis runs the whole of a script each time, so it gets only the paragraphs that it uses."""
-    for paragraph in reversed(re.sub(r"(?m)^ *--.*\n", "", _PRELUDE).split("\n\n")):
-        declared = re.findall(r"(?m)^local (?:function )?([\w, ]*\w)", paragraph)
-        if set(re.findall(r"\w+", " ".join(declared))) & set(re.findall(r"\w+", body)):
+    """Redis runs the whole of a script each time, so add only the paragraphs that `body` uses."""
+    for paragraph in reversed(_PRELUDE):
+        declared = " ".join(re.findall(r"(?m)^local (?:function )?([\w, ]*\w)", paragraph))
+        if set(re.findall(r"\w+", declared)) & set(re.findall(r"(?<![.\w])\w+", body)):
             body = f"{paragraph}\n{body}"
     return body
 
 
 class Script:
+    """A script. Its first three arguments describe the caller, as `lua/prelude.lua` says.
+
+    By default it runs in a full Redis too, so that calls under way can end and free memory.
+    """
+
     def __init__(self, name: str, flags: str = "allow-oom", *, echoes: bool = False) -> None:
         self.echoes = echoes
-        """Whether the reply starts with the first argument, so that it can be checked."""
-        # Only new calls are refused by a full Redis. Those under way may end, which frees memory.
-        body = (_FOLDER / f"{name}.lua").read_text(encoding="utf-8")
-        keep = f"local KEEP, STALL = {KEEP_SECONDS * 1000}, {STALL_MS}"
-        self.source = f"#!lua flags={flags}\n{keep}\n{_with_prelude(body)}"
+        """Whether the reply starts with the script's first own argument, as a check."""
+        constants = f"local KEEP, STALL = {keys.KEEP_SECONDS * 1000}, {STALL_MS}"
+        self.source = f"#!lua flags={flags}\n{constants}\n{_with_prelude(_read(name))}"
         self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
         ALL.append(self)
+
+    def evaluate(self, client: redis.Redis, *args: str) -> Any:
+        """Run the script for a tool, which has a blocking client and no lease."""
+        return client.eval(self.source, 0, "", 0, timeout_ms(settings.worker_timeout()), *args)
 
 
 RENEW = Script("renew")
 HOLD = Script("hold")
-
-PUBLISH = Script("publish", flags="")
-ADOPT = Script("adopt")
-WATCH = Script("watch")
-INSPECT = Script("inspect")
-TELL = Script("tell")
-CANCEL = Script("cancel")
-RELEASE = Script("release")
-
-CLAIM = Script("claim", echoes=True)
-SEND = Script("send")
-FINISH = Script("finish")
-DISOWN = Script("disown")
-ORPHANS = Script("orphans")
-ADMIT = Script("admit")
-REJECT = Script("reject")
-REVOKE = Script("revoke")
-HAND_BACK = Script("hand_back")
-NON_LISTS = Script("non_lists")
-
-ANNOUNCE = Script("announce")
 SURVEY = Script("survey", flags="no-writes")
+
+PUBLISH = Script("driver/publish", flags="")
+ADOPT = Script("driver/adopt")
+WATCH = Script("driver/watch")
+INSPECT = Script("driver/inspect")
+TELL = Script("driver/tell")
+CANCEL = Script("driver/cancel")
+RELEASE = Script("driver/release")
+
+CLAIM = Script("worker/claim", echoes=True)
+SEND = Script("worker/send")
+FINISH = Script("worker/finish")
+DISOWN = Script("worker/disown")
+ORPHANS = Script("worker/orphans")
+ADMIT = Script("worker/admit")
+REJECT = Script("worker/reject")
+REVOKE = Script("worker/revoke")
+HAND_BACK = Script("worker/hand_back")
+NON_LISTS = Script("worker/non_lists")
+ANNOUNCE = Script("worker/announce")
+
+APPEND = Script("runlog/append", flags="")
+DRIVERS = Script("runlog/drivers", flags="no-writes")
+FAIL_RUNS = Script("runlog/fail_runs")
+
+LOOK_UP = Script("cache/look_up", flags="no-writes")
+REMEMBER = Script("cache/remember", flags="")
+DECLARE = Script("cache/declare")

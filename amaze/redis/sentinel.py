@@ -14,7 +14,7 @@ from amaze.redis.resp import Connection
 
 _TIMEOUT = 2
 _ASK_EVERY = 1
-# The sentinel that leads a failover announces the first, a second before it announces the other.
+# The sentinel that leads a failover announces +promoted-slave a second before +switch-master.
 _EVENTS = ("+promoted-slave", "+switch-master")
 _FAILURES = (exceptions.RedisError, OSError)
 
@@ -41,9 +41,9 @@ async def locate(address: Address) -> tuple[str, int]:
 
 
 async def follow(address: Address, master: tuple[str, int]) -> NoReturn:
-    """Raise once the master is another.
+    """Raise once the sentinels name another master.
 
-    After a planned failover the old one takes writes for about ten seconds, and then drops them.
+    After a planned failover the old master takes writes for about ten seconds, and then drops them.
     """
     while True:
         for host in address.hosts:

@@ -7,9 +7,9 @@ from typing import Any
 LATENCY_BOUNDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
 
 
-class Tally(Counter[str]):
+class Counters(Counter[str]):
     """A queue's `calls`, `errors`, `hits` and `misses`, the sums of its calls' `seconds` and
-    `wait`, and as `bucket:N` how many ran for at most the Nth of `LATENCY_BOUNDS`, but no earlier.
+    `wait`, and as `bucket:N` how many ran for between two of the `LATENCY_BOUNDS`, up to the Nth.
     """
 
     def count(self, event: dict[str, Any]) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 from langgraph.errors import NodeTimeoutError
 
 from amaze.errors import AmazeGraphError, InvalidStatePatch, RemoteNodeInvokeError
-from amaze.runlog.preview import clipped
 from amaze.protocol.codec.exceptions import text_of, without_credentials
+from amaze.protocol.codec.preview import clipped
 
 
 def kind_of(error: BaseException) -> str:

@@ -17,14 +17,13 @@ from pydantic_core import to_json
 
 from amaze import settings
 from amaze.errors import AmazeGraphError
+from amaze.protocol import keys
+from amaze.protocol.codec.preview import ID_LENGTH, clipped, preview
+from amaze.redis import clients
+from amaze.redis.client import BrokerClient
 from amaze.runlog import failures
-from amaze.runlog import writer as journal
-from amaze.runlog import format as keys
-from amaze.runlog.writer import Run
-from amaze.runlog.preview import ID_LENGTH, clipped, preview
 from amaze.runlog.topology import Topology
-from amaze.redis import clients as station
-from amaze.redis.clients import Station
+from amaze.runlog.writer import Run, RunLogWriter
 
 continued: ContextVar["Recorder | None"] = ContextVar("amaze_recorder", default=None)
 """On a worker, the recorder for the graphs that a handler runs."""
@@ -33,7 +32,7 @@ register_configure_hook(continued, inheritable=True)
 
 @dataclass(slots=True)
 class Step:
-    """One try at a node. A remote node's call adds what it knows to `facts`."""
+    """One try at a node. A remote call adds to `facts` (all events) and `results` (the last)."""
 
     facts: dict[str, Any]
     began: float
@@ -51,17 +50,18 @@ class Recorder(GraphCallbackHandler):
     def __init__(self, topology: Topology, broker_url: str | None) -> None:
         self.run = Run("", topology)
         self.trace_id = ""
-        self.steps: dict[UUID, Step] = {}
+        self.steps: dict[UUID | None, Step] = {}
         self.remote = topology.remote
-        """The names of the nodes that may be answered from the cache, and then never enter."""
+        """The names of remote nodes. Their calls write `node-enter`, which a cache hit leaves out."""
         self._broker_url = broker_url
         self._mode = settings.run_log()
-        keys.retention()  # Raises for a bad setting, which LangChain would swallow in a callback.
+        # Raise for a bad setting now, as LangChain would swallow the error in a callback.
+        settings.run_log_retention()
         self._root: UUID | None = None
-        self._station: Station | None = None
+        self._client: BrokerClient | None = None
         self._questions: list[Any] | None = None
         self._node_errors: set[tuple[type, int]] = set()
-        """Not the errors, which hold state. The type tells a later error with the same id apart."""
+        """The type and id of each error that a node reported. The errors themselves hold state."""
         self._add: Callable[[tuple[Run, dict[str, Any]]], None] = lambda entry: None
 
     @contextlib.contextmanager
@@ -150,14 +150,14 @@ class Recorder(GraphCallbackHandler):
         run.id = given_id("run_id", inputs, metadata) or str(self._root)
         self.trace_id = given_id("trace_id", inputs, metadata) or self.trace_id or uuid.uuid4().hex
         self._open()
-        if self._station:
+        if self._client:
             run.meta = {
-                "v": str(keys.VERSION),
+                "v": str(keys.RECORD_VERSION),
                 "graph_id": run.topology.graph_id,
                 "trace_id": self.trace_id,
                 "started_at": repr(now),
                 "status": "running",
-                "driver": self._station.link.id,
+                "driver": self._client.id,
                 "topology": run.topology.digest,
             }
             if (thread_id := metadata.get("thread_id")) is not None:
@@ -175,19 +175,19 @@ class Recorder(GraphCallbackHandler):
     def _open(self) -> None:
         # A wrong broker URL is for a remote call to report.
         with contextlib.suppress(AmazeGraphError):
-            self._station = station.enter(settings.broker_url(self._broker_url))
-        if self._station:
-            self._add = journal.on(self._station.link).add
+            self._client = clients.acquire(settings.broker_url(self._broker_url))
+        if self._client:
+            self._add = self._client.singleton(RunLogWriter).add
 
     def _close(self) -> None:
-        if self._station:
-            journal.on(self._station.link).hurry()
-            self._station.leave()
-            self._station = None
+        if self._client:
+            self._client.singleton(RunLogWriter).hurry()
+            clients.release(self._client)
+            self._client = None
 
 
 def is_node(name: str | None, tags: list[str], metadata: dict[str, Any]) -> bool:
-    """What a node runs inherits its metadata, but has a tag from LangGraph's sequence."""
+    """Whether a chain is a node itself. What a node runs has its metadata, but not its step tag."""
     return (
         name == metadata.get("langgraph_node")
         and name != "__start__"

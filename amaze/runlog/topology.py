@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from langgraph.graph import StateGraph
 from pydantic_core import to_json
 
-from amaze.runlog import format as keys
+from amaze.protocol import keys
 
 
 class Topology(NamedTuple):
@@ -32,7 +32,7 @@ def of(builder: StateGraph[Any, Any, Any, Any], graph_id: str, remote: Collectio
             conditional.update((start, end) for end in (branch.ends or {}).values())
     text = to_json(
         {
-            "v": keys.VERSION,
+            "v": keys.RECORD_VERSION,
             "graph_id": graph_id,
             "nodes": list(builder.nodes),
             "edges": sorted(fixed | conditional),

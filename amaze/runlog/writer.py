@@ -1,31 +1,30 @@
-"""Gathers a process's run log, and writes it in batches on the link's thread."""
+"""Gathers a process's run log, and writes it in batches on the I/O thread."""
 
 import asyncio
-import atexit
-import contextlib
 import itertools
-import os
-import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakSet, WeakValueDictionary
+from weakref import WeakSet
 
 from pydantic_core import to_json
 
+from amaze import settings
+from amaze.protocol import keys
+from amaze.redis import scripts
+from amaze.redis.client import BrokerClient
+from amaze.redis.periodic import PeriodicTask
 from amaze.runlog import failures
-from amaze.runlog import format as keys
-from amaze.runlog.counters import Tally
+from amaze.runlog.counters import Counters
 from amaze.runlog.topology import Topology
-from amaze.redis.client import PeriodicTask, Link, Outage, log
+from amaze.settings import log
 
 _BACKLOG = 200_000
 _BATCH = 1000
 _SOON = 0.05
 _TOPOLOGY_EVERY = 60
-_APPEND = keys.script("append")
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
@@ -39,63 +38,44 @@ class Run:
 class RunLogWriter(PeriodicTask):
     """`add` is for any thread. Past `_BACKLOG` unwritten events, the oldest are dropped."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, client: BrokerClient) -> None:
+        self._client = client
         self._entries: deque[tuple[Run, dict[str, Any]]] = deque(maxlen=_BACKLOG)
         self.add = self._entries.append
-        self._retention = keys.retention()
+        self._retention = settings.run_log_retention()
         self._numbers = itertools.count(1)
-        self._drawn: dict[str, float] = {}
+        self._topology_written_at: dict[str, float] = {}
         self._running: WeakSet[Run] = WeakSet()
-        self._down = self._warned = self._hurried = False
+        self._warned = self._hurried = False
 
     def hurry(self) -> None:
         """Write within moments, for whoever looks a run up as soon as it has ended."""
         if not self._hurried:
             self._hurried = True
-            self._link.soon(self._link.loop.call_later, _SOON, self._write_early)
-
-    def flush(self, timeout: float = 5) -> None:
-        """From another thread, wait until all is written, unless the broker is out of reach."""
-        with contextlib.suppress(RuntimeError):  # The link has closed.
-            if not self._link.loop.is_closed():
-                written, end = self._link.submit(self._write_all()), time.monotonic() + timeout
-                while not (written.done() or self._down) and time.monotonic() < end:
-                    time.sleep(0.002)
+            self._client.io.soon(self._client.io.loop.call_later, _SOON, self._write_early)
 
     async def tick(self, *, resync: bool) -> None:
-        self._down = False
         if resync:
-            self._drawn.clear()
-            self._restate()
-        self._write_batches()
+            self._topology_written_at.clear()
+            # While this process was out of touch, a reader may have marked its runs as failed.
+            if runs := list(self._running):
+                self._write(self._batch([], restated=runs))
+        self.flush()
 
-    def unreachable(self, outage: Outage) -> None:
-        self._down = True
-
-    def _restate(self) -> None:
-        """While we were out of touch, a reader may have marked our runs as failed."""
-        if runs := list(self._running):
-            self._write(self._batch([], restated=runs))
-
-    def _write(self, batch: bytes) -> None:
-        self._link.execute("EVAL", _APPEND, 0, batch).add_done_callback(self._on_written)
-
-    def _write_early(self) -> None:
-        self._hurried = False
-        if not self._down:
-            self._write_batches()
-
-    async def _write_all(self) -> None:
-        self._write_batches()
-        await self._link.execute("PING")
-
-    def _write_batches(self) -> None:
+    def flush(self) -> None:
         while count := min(len(self._entries), _BATCH):
             try:
                 self._write(self._batch([self._entries.popleft() for _ in range(count)]))
             except Exception as error:
                 self._warn(error)
+
+    def _write_early(self) -> None:
+        self._hurried = False
+        if not self._client.is_down:
+            self.flush()
+
+    def _write(self, batch: bytes) -> None:
+        self._client.commands.run(scripts.APPEND, batch).add_done_callback(self._on_written)
 
     def _batch(
         self, entries: list[tuple[Run, dict[str, Any]]], restated: Iterable[Run] = ()
@@ -104,7 +84,7 @@ class RunLogWriter(PeriodicTask):
         runs: dict[Run, dict[str, Any]] = {
             run: {"id": run.id, "events": [], "meta": run.meta} for run in restated
         }
-        tallies: dict[str, Tally] = defaultdict(Tally)
+        counters: dict[str, Counters] = defaultdict(Counters)
         graphs, failed = [], []
         for run, event in entries:
             text = to_json(event).decode()
@@ -117,13 +97,14 @@ class RunLogWriter(PeriodicTask):
                     self._running.add(run)
                 else:
                     self._running.discard(run)
-                if now - self._drawn.get(shape.digest, 0) > min(_TOPOLOGY_EVERY, keep / 2):
-                    self._drawn[shape.digest] = now
+                age = now - self._topology_written_at.get(shape.digest, 0)
+                if age > min(_TOPOLOGY_EVERY, keep / 2):
+                    self._topology_written_at[shape.digest] = now
                     graphs.append(
                         {"id": shape.graph_id, "digest": shape.digest, "json": shape.json}
                     )
             if "queue" in event:
-                tallies[event["queue"]].count(event)
+                counters[event["queue"]].count(event)
             if "traceback" in event:
                 cause = failures.cause_of(shape.graph_id, event)
                 failed.append(
@@ -131,14 +112,14 @@ class RunLogWriter(PeriodicTask):
                 )
         return to_json(
             {
-                "v": keys.VERSION,
-                "process": self._link.id,
+                "v": keys.RECORD_VERSION,
+                "process": self._client.id,
                 "number": next(self._numbers),
                 "now": now,
                 **self._retention,
                 "runs": list(runs.values()),
                 "graphs": graphs,
-                "tallies": {queue: dict(tally) for queue, tally in tallies.items() if tally},
+                "counters": {queue: dict(each) for queue, each in counters.items() if each},
                 "failures": failed,
             }
         )
@@ -151,30 +132,3 @@ class RunLogWriter(PeriodicTask):
         if not self._warned:
             self._warned = True
             log.warning("Part of the run log could not be written (%s). Runs go on.", error)
-
-
-# A link keeps its journal alive, as one of its duties.
-_journals: WeakValueDictionary[str, RunLogWriter] = WeakValueDictionary()
-_lock = threading.Lock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
-os.register_at_fork(after_in_child=_journals.clear)
-
-
-def on(link: Link) -> RunLogWriter:
-    if (journal := _journals.get(link.id)) is None:
-        fresh = RunLogWriter(link)
-        with _lock:
-            journal = _journals.setdefault(link.id, fresh)
-        if journal is fresh:
-            link.add_duties(journal)
-            # The last hook runs first, and this one must run before the one that closes links.
-            atexit.unregister(flush_all)
-            atexit.register(flush_all)
-    return journal
-
-
-def flush_all() -> None:
-    for journal in list(_journals.values()):
-        journal.flush()

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
-from amaze.spec.section import HttpUrl, Provider, Section, Version, lowercase
 from amaze.protocol.limits import Limits
+from amaze.spec.section import HttpUrl, Provider, Section, Version, lowercase
 
 
 def _rate_limit(text: str) -> str:

@@ -31,7 +31,7 @@ def is_running() -> bool:
 
 
 def _has_provider() -> bool:
-    """An application that has set a provider has imported the API, so we never need to."""
+    """An application that has set a provider has imported the API, so this never imports it."""
     trace = sys.modules.get("opentelemetry.trace")
     # Another thread may be halfway through importing it.
     if not (provider_of := getattr(trace, "get_tracer_provider", None)):

@@ -1,4 +1,4 @@
-"""Settles whether the driver or the worker reports a handler's runs to LangSmith.
+"""Decides whether the driver or the worker reports a handler's runs to LangSmith.
 
 The driver's tracer hears of them through the relay, as any callback handler does. A worker with
 LangSmith's variables reports them itself instead, as only it can see `@traceable` functions.

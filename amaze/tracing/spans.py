@@ -12,9 +12,9 @@ from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
+from amaze.protocol.names import split_queue
 from amaze.runlog import recorder
 from amaze.runlog.recorder import Recorder
-from amaze.protocol.names import split_queue
 
 _tracer = trace.get_tracer("amazegraph")
 
@@ -88,7 +88,7 @@ class RunSpans(BaseCallbackHandler):
             "amaze.node_name": metadata["langgraph_node"],
             "amaze.step": metadata["langgraph_step"],
         }
-        # The current span may still be the last node's, so the graph's is taken from its start.
+        # The current span may still be the last node's, so use the one that the graph began under.
         parent = self._parents.get(parent_run_id, before)
         span = _tracer.start_span("amazegraph.node", parent, attributes=self.attributes | own)
         self._nodes[run_id] = span, parent
@@ -131,14 +131,19 @@ class RunSpans(BaseCallbackHandler):
 
 class CallSpan:
     def __init__(self, run: RunSpans, queue: str) -> None:
+        known = run.attributes
+        self.run_ids = known.get("amaze.run_id", ""), known.get("amaze.trace_id", "")
         graph_id, node_name = split_queue(queue)
         own = {"amaze.graph_id": graph_id, "amaze.node_name": node_name}
         self._span = _tracer.start_span(
-            "amazegraph.invoke_remote", kind=SpanKind.CLIENT, attributes=run.attributes | own
+            "amazegraph.invoke_remote", kind=SpanKind.CLIENT, attributes=known | own
         )
 
-    def current(self) -> contextlib.AbstractContextManager[None]:
-        return _attached(trace.set_span_in_context(self._span))
+    def attach(self) -> None:
+        self._token = context.attach(trace.set_span_in_context(self._span))
+
+    def detach(self) -> None:
+        context.detach(self._token)
 
     def end(self, error: BaseException | None, **facts: Any) -> None:
         self._span.set_attributes({f"amaze.{k}": v for k, v in facts.items() if v is not None})

@@ -1,172 +1,178 @@
-"""One attempt at a call: claim it, run its handler, and store the outcome."""
+"""One attempt at a call, as its worker lives it: claim it, run its handler, store the outcome.
+
+This runs on the handlers' event loop. Its `Claim` does the Redis I/O, on the I/O thread.
+"""
 
 import asyncio
 import contextlib
+import dataclasses
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from redis.exceptions import ResponseError
 
+from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage
 from amaze.handlers import current
-from amaze.worker.langgraph import execution
 from amaze.handlers.current import CallInfo
-from amaze.worker.langgraph.execution import Execution
-from amaze.worker.langgraph.handler import Handler
-from amaze.worker.rpc import RpcClient, Channel
-from amaze.errors import AmazeGraphError, BrokerUnavailable
-from amaze.worker.claim import Claim, Claimant, ClaimedJob
-from amaze.redis.clients import Station
 from amaze.protocol import codec
-from amaze.protocol import frames
-from amaze.protocol.frames import Frame
-from amaze.protocol.limits import Limits
-from amaze.protocol.outcome import Outcome
+from amaze.protocol.codec import Payload
 from amaze.protocol.codec.blobs import Blob
-from amaze.worker.celery import pool
+from amaze.protocol.frames import Frame
+from amaze.protocol.job import Job
+from amaze.protocol.limits import Limits
+from amaze.protocol.operations import Operation
+from amaze.protocol.outcome import PackedOutcome
+from amaze.redis.client import BrokerClient
+from amaze.worker import threads
+from amaze.worker.claim import Claim
+from amaze.worker.langgraph.execution import Execution, failure
+from amaze.worker.langgraph.handler import Handler
+from amaze.worker.middleware.base import Middleware
+from amaze.worker.rpc import Channel, RpcClient
 from amaze.worker.slots import Slots
 
-T = TypeVar("T")
 
-
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class ServedQueue:
-    """A node as one worker serves it."""
+    """A queue as one worker serves it."""
 
     handler: Handler
     limits: Limits
+    middleware: Sequence[Middleware]
     worker: str
     queues: frozenset[str]
-    """All that this worker serves."""
+    """All the queues that this worker serves."""
     slots: Slots | None
     """None where the pool gives each call a process or thread, which it cannot lend."""
-    cache: tuple[str, float] | None
-    """The version and the seconds under which the driver may keep an outcome."""
-    surroundings: Callable[[dict[str, Any], Any], AbstractContextManager[object]]
-    """Wraps the handler, given its job and its callbacks."""
 
 
-class Attempt(Claimant):
-    def __init__(self, post: ServedQueue, station: Station, call_id: str, number: int) -> None:
-        self.info = CallInfo(number, call_id, post.worker)
-        self.upstream = post.queues
-        self._post = post
-        self._station = station
-        self._claim = Claim(station.claims, post.handler.queue, call_id, number, self)
-        self._exchange = RpcClient(self._claim.send, post.handler.queue)
+class Attempt:
+    def __init__(
+        self, served: ServedQueue, client: BrokerClient, call_id: str, number: int
+    ) -> None:
+        self.info = CallInfo(number, call_id, served.worker)
+        self.upstream = served.queues
+        self.claim = Claim(client, served.handler.queue, served.limits, call_id, number, self)
+        self._served = served
+        self._client = client
+        self._rpc = RpcClient(self.claim, served.handler.queue)
         self._execution: Execution | None = None
-        self._large_values: list[Blob] = []
-        """Other calls that were sent the same reuse them, for as long as we hold them."""
+        self._blobs: list[Blob] = []
+        """While these are held, other calls that were sent the same need not fetch them."""
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._cleared: Slots | None = None
+        self._emptied: Slots | None = None
         self._stopped = False
         self._timed = False
 
-    @property
-    def granted(self) -> bool:
-        return self._claim.granted
-
-    def acquire(self) -> asyncio.Future[Any]:
-        """On the link's thread. `run` does this, unless it has been done."""
-        return self._claim.acquire(self._post.limits)
-
     def abandon(self) -> None:
-        """Give up the attempt, unless it has been run."""
+        """Give up the claim, unless the attempt has been run."""
         if self._loop is None:
-            self._claim.close()
+            self.claim.close()
 
-    async def run(self) -> Outcome | None:
+    async def run(self) -> PackedOutcome | None:
         """The outcome, or None if the message was stale or another attempt took over."""
         self._loop, self._thread = asyncio.get_running_loop(), threading.current_thread()
         busy: set[Future[Any]] = set()
-        pool.threads.set(busy)
+        threads.busy.set(busy)
         current.running.set(self)
         try:
-            if not self._claim.granted:
-                await self._on_link(self.acquire)
-            ticket, self._claim.ticket = self._claim.ticket, None
-            if ticket is None:
+            if not self.claim.granted:  # Only the default pool's consumer claims ahead.
+                await self._client.io.run_for(self.claim.acquire)
+            if not (claimed := self.claim.take_job()):
                 return None
-            if ticket.alone:
-                await self._begin_alone()
+            if claimed.alone:
+                await self._wait_until_alone()
             try:
-                result = await self._execute(ticket)
+                outcome = await self._execute(claimed.job)
             except Exception as error:
                 # Without an outcome, the driver would publish the call again without end.
-                result = execution.failure(error, self._exchange.driver)
-            outcome = await self._store(result)
-            self._exchange.close()
+                outcome = self._failure(error)
+            stored = await self._store(outcome)
+            self._rpc.close()
             if self._stopped:
                 # A sync handler cannot be stopped, and keeps its slot until it returns.
                 await asyncio.gather(*map(asyncio.wrap_future, list(busy)), return_exceptions=True)
-            return outcome
+            return stored
         finally:
-            self._let_go()
+            self._clean_up()
 
-    def _let_go(self) -> None:
-        if self._cleared:
-            self._cleared.reopen(self)
-        self._exchange.close()
-        self._claim.close()
-        # A task that the handler left running has us in its context, and would keep the state.
-        self._execution, self._large_values = None, []
-
-    async def _begin_alone(self) -> None:
-        if slots := self._post.slots:
-            self._cleared = slots
-            await slots.clear_for(self, lambda: not self._stopped)
-        # The driver blames the call for this worker's death only once it knows that it started.
-        self._claim.send(Frame(frames.STARTED))
-        await self._on_link(self._claim.confirm)
-
-    async def _execute(self, ticket: ClaimedJob) -> Outcome:
-        handler = self._post.handler
+    async def _execute(self, head: bytes) -> PackedOutcome:
         try:
-            parcel = ticket.job
-            if not codec.is_whole(parcel.head):
-                parcel = await self._on_link(lambda: self._station.values.fetch(ticket.job.head))
-            job, dropped = codec.load(parcel, at=handler.queue), list(parcel.dropped)
-            self._large_values = parcel.leaves()
-            del parcel
-            self._execution = Execution(job, Channel(self._exchange))
+            job, dropped = await self._read_job(head)
+            self._execution = execution = Execution(job.config, Channel(self._rpc), job.idle)
         except AmazeGraphError as error:
-            return execution.failure(error.with_traceback(None), self._exchange.driver)
-        self.upstream |= job.get("upstream", frozenset())
-        if key := self._execution.task_id:
+            return self._failure(error.with_traceback(None))
+        self.upstream |= job.upstream or frozenset()
+        if key := job.key or execution.task_id:
             self.info = CallInfo(self.info.attempt, key, self.info.worker)
-        if "timed" in job:
+        if job.timed:
             self._timed = True
-            self._claim.send(Frame(frames.STARTED))
+            self.claim.send(Frame(Operation.STARTED))
         if self._stopped:
-            self._execution.cancel()
-        notes: dict[str, Any] = {"worker": self.info.worker, "dropped": dropped}
-        if self._post.cache:
-            notes["cache"] = self._post.cache
-        with self._post.surroundings(job, self._execution.config["callbacks"]):
-            return await self._execution.run_handler(handler, notes)
+            execution.cancel()
+        with contextlib.ExitStack() as stack:
+            for middleware in self._served.middleware:
+                stack.enter_context(middleware.around(job, execution.config))
+            outcome = await execution.run_handler(self._served.handler, job)
+        outcome = dataclasses.replace(outcome, worker=self.info.worker, dropped=dropped or ())
+        for middleware in self._served.middleware:
+            outcome = middleware.on_outcome(outcome)
+        return execution.pack(outcome)
 
-    async def _store(self, outcome: Outcome) -> Outcome | None:
+    async def _read_job(self, head: bytes) -> tuple[Job, Sequence[str]]:
+        """The job, and the paths of the config's entries that could not be rebuilt here."""
+        handler, payload = self._served.handler, Payload(head)
+        if not codec.is_whole(head):
+            payload = await self._client.io.run_for(lambda: self._client.blobs.fetch(head))
+        job = Job.unpack(payload, at=handler.queue)
+        if job.kind != handler.kind:
+            raise UnreadableMessage(
+                f"The driver calls {handler.queue} as a {job.kind}, but its worker serves it as a "
+                f"{handler.kind}. Run the same code and AmazeGraph release on both."
+            )
+        self._blobs = payload.leaves()
+        return job, payload.dropped
+
+    async def _store(self, outcome: PackedOutcome) -> PackedOutcome | None:
         try:
-            return outcome if await self._on_link(lambda: self._claim.finish(outcome)) else None
+            counts = await self._client.io.run_for(lambda: self.claim.finish(outcome))
         except ResponseError as refusal:
-            if not outcome.parcel.shared:
+            if not outcome.payload.blobs:
                 raise
             error = BrokerUnavailable(
-                f"The broker at {self._station.link.address} refused the large outcome of "
-                f"{self._claim.queue} ({refusal}). Raise its maxmemory, or return less."
+                f"The broker at {self._client.address} refused the large outcome of "
+                f"{self.claim.queue} ({refusal}). Raise its maxmemory, or return less."
             )
-            return await self._store(execution.failure(error, self._exchange.driver))
+            return await self._store(self._failure(error))
+        return outcome if counts else None
 
-    def _on_link(self, start: Callable[[], Awaitable[T]]) -> asyncio.Future[T]:
-        return self._station.link.run_for(asyncio.get_running_loop(), start)
+    def _failure(self, error: Exception) -> PackedOutcome:
+        return failure(error).pack(to=self._rpc.driver)
+
+    async def _wait_until_alone(self) -> None:
+        """The call may have killed earlier workers, so it gets this one to itself."""
+        if slots := self._served.slots:
+            self._emptied = slots
+            await slots.empty_for(self, lambda: not self._stopped)
+        # The driver blames the call for this worker's death only once it knows that it started.
+        self.claim.send(Frame(Operation.STARTED))
+        await self._client.io.run_for(self.claim.confirm)
+
+    def _clean_up(self) -> None:
+        if self._emptied:
+            self._emptied.reopen(self)
+        self._rpc.close()
+        self.claim.close()
+        # An asyncio task that the handler left running holds this attempt in its context.
+        self._execution, self._blobs = None, []
 
     @contextlib.contextmanager
     def waiting_for(self, queue: str, *, blocking: bool) -> Iterator[bool]:
-        slots = self._post.slots
-        if queue not in self._post.queues:
+        """See `current.Running`. Where it can, the attempt lends its slot to the inner call."""
+        slots = self._served.slots
+        if queue not in self._served.queues:
             # Another worker cannot know that its slot is what this call waits for.
             yield queue in self.upstream
         elif slots is None:
@@ -178,24 +184,27 @@ class Attempt(Claimant):
             with slots.lent(self, queue):
                 yield False
 
-    # What the claim tells us, on the link's thread.
+    # What the claim reports, on the I/O thread.
 
     def on_frame(self, frame: Frame) -> None:
-        self._exchange.receive(frame)
+        self._rpc.receive(frame)
 
     def on_resync(self) -> None:
+        """The driver is new, or may have missed frames."""
         if self._timed:
-            self._claim.send(Frame(frames.STARTED))
-        self._exchange.repeat()
+            self.claim.send(Frame(Operation.STARTED))
+        self._rpc.repeat()
 
     def on_cancel(self) -> None:
+        """The driver wants the handler to stop, and serves its requests while it cleans up."""
         self._stopped = True
         if self._loop:
             self._loop.call_soon_threadsafe(self._stop)
 
     def on_drop(self) -> None:
+        """Nobody listens to this attempt any longer."""
         self.on_cancel()
-        self._exchange.close()
+        self._rpc.close()
 
     def _stop(self) -> None:
         if self._execution:

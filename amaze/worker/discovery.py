@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from amaze import settings
+from amaze.errors import ConfigurationError
 from amaze.handlers import registry
 from amaze.handlers.registry import Registration
-from amaze.errors import ConfigurationError
 from amaze.protocol.names import queue_name, split_queue
 
 _HOW_TO_NAME_MODULES = (

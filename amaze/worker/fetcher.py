@@ -1,31 +1,33 @@
-"""Pops a worker's messages, as many at once as it has room for, and sets aside what is no call."""
+"""Pops a worker's messages, as many at once as it has room for, and sets aside what is no call.
+
+It takes the place of kombu's consumer, and runs on the I/O thread.
+"""
 
 import functools
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from amaze.redis import connection
-from amaze.redis import scripts
-from amaze.redis.client import TICK, PeriodicTask, Link, log
-from amaze.redis.resp import Connection
-from amaze.protocol import message
+from amaze.protocol import keys, message
 from amaze.protocol.message import ForeignMessage
+from amaze.redis import connection, scripts
+from amaze.redis.client import BrokerClient
+from amaze.redis.periodic import TICK, PeriodicTask
+from amaze.redis.resp import Connection
+from amaze.settings import log
 
-_STEPS = (0, 3, 6, 9)
-_PRIORITY_MARK = "\x06\x16"
+if TYPE_CHECKING:
+    from amaze.worker.celery.consumer import Consumer
+
 _WAIT = 1
 _NARROW_WAIT = 0.05
+"""A pop from only some queues ends sooner, as the others may have room at any moment."""
 _KEPT_BYTES = 4096
 
 
-class Capacity(NamedTuple):
-    calls: int
-    only: Collection[str] | None = None
-    """The queues that may use it, if not all."""
-
-
 class Delivery(NamedTuple):
-    link: Link
+    """A message that has been popped."""
+
+    client: BrokerClient
     queue: str
     list_name: bytes
     entry: bytes
@@ -37,25 +39,20 @@ class Delivery(NamedTuple):
 
     def hand_back(self) -> None:
         """From any thread, put the message back at the front of its queue."""
-        self.link.soon(self.link.run, scripts.HAND_BACK, self.list_name, self.entry)
+        self.client.io.soon(self.client.commands.run, scripts.HAND_BACK, self.list_name, self.entry)
 
     def reject(self, reason: str) -> None:
         """From any thread, set the message aside and fail its call."""
-        self.link.soon(_reject, self.link, self.entry, ForeignMessage(reason, self.call_id))
+        self.client.io.soon(_reject, self.client, self.entry, ForeignMessage(reason, self.call_id))
 
 
 class Fetcher(PeriodicTask):
     def __init__(
-        self,
-        link: Link,
-        consuming: Callable[[], list[str]],
-        room: Callable[[], Capacity],
-        deliver: Callable[[list[Delivery]], None],
+        self, client: BrokerClient, consumer: "Consumer", consuming: Callable[[], list[str]]
     ) -> None:
-        self._link = link
+        self._client = client
+        self._consumer = consumer
         self._consuming = consuming
-        self._room = room
-        self._deliver = deliver
         self._connection: Connection | None = None
         self._popping = False
         self._silent_ticks = 0
@@ -66,7 +63,7 @@ class Fetcher(PeriodicTask):
     def wake(self) -> None:
         """From any thread, when there may be more room."""
         if not self._popping:
-            self._link.soon(self._pop)
+            self._client.io.soon(self._pop)
 
     async def tick(self, *, resync: bool) -> None:
         self._silent_ticks += 1
@@ -75,14 +72,16 @@ class Fetcher(PeriodicTask):
         if self._connection and self._silent_ticks * TICK > _WAIT + connection.TIMEOUT:
             self._connection.close()
         if self._connection is None or self._connection.failure.done():
-            self._connection = await self._link.connect()
+            self._connection = await self._client.connect()
             self._popping = False
         self._pop()
 
     async def _find_non_lists(self) -> None:
         """One key of another type fails a pop from all lists, so leave it out while it stays."""
         suspects = set(self._suspects)
-        found = {key.decode() for key in await self._link.run(scripts.NON_LISTS, *suspects)}
+        found = {
+            key.decode() for key in await self._client.commands.run(scripts.NON_LISTS, *suspects)
+        }
         for key in found - self._non_lists:
             log.error("The key %r is not a list, so no calls can wait in it. Delete it.", key)
         self._suspects -= suspects - found
@@ -92,17 +91,17 @@ class Fetcher(PeriodicTask):
         if self._popping or self._connection is None:
             return
         self._silent_ticks = 0
-        room = self._room()
-        queues = [q for q in self._consuming() if room.only is None or q in room.only]
-        if not room.calls or not queues:
+        capacity = self._consumer.slots.capacity()
+        queues = [q for q in self._consuming() if capacity.only is None or q in capacity.only]
+        if not capacity.calls or not queues:
             return
         self._turn = (self._turn + 1) % len(queues)
         lists = _lists(tuple(queues), self._turn)
         if self._non_lists and not (lists := [key for key in lists if key not in self._non_lists]):
             return
         self._popping = True
-        wait = _WAIT if room.only is None else _NARROW_WAIT
-        command = ("BLMPOP", wait, len(lists), *lists, "RIGHT", "COUNT", room.calls)
+        wait = _WAIT if capacity.only is None else _NARROW_WAIT
+        command = ("BLMPOP", wait, len(lists), *lists, "RIGHT", "COUNT", capacity.calls)
         self._connection.send(command, self._on_popped)
 
     def _on_popped(self, popped: Any) -> None:
@@ -117,17 +116,17 @@ class Fetcher(PeriodicTask):
         self._pop()
 
     def _sort_out(self, list_name: bytes, entries: list[bytes]) -> None:
-        queue = list_name.decode().partition(_PRIORITY_MARK)[0]
+        queue = list_name.decode().partition(keys.PRIORITY_MARK)[0]
         deliveries = []
         for entry in entries:
             try:
                 envelope = message.parse(entry, queue)
             except ForeignMessage as foreign:
-                _reject(self._link, entry, foreign)
+                _reject(self._client, entry, foreign)
             else:
-                deliveries.append(Delivery(self._link, queue, list_name, entry, envelope))
-        if self._room().calls and queue in self._consuming():
-            self._deliver(deliveries)
+                deliveries.append(Delivery(self._client, queue, list_name, entry, envelope))
+        if self._consumer.slots.capacity().calls and queue in self._consuming():
+            self._consumer.deliver(deliveries)
         else:
             for delivery in reversed(deliveries):
                 delivery.hand_back()
@@ -135,9 +134,9 @@ class Fetcher(PeriodicTask):
 
 @functools.lru_cache(maxsize=1024)
 def _lists(queues: tuple[str, ...], first: int) -> list[str]:
-    """kombu's lists for the queues, by priority and then in turn."""
+    """kombu's lists for the queues, by priority. Within one, the queues take turns to be first."""
     queues = queues[first:] + queues[:first]
-    return [f"{q}{_PRIORITY_MARK}{step}" if step else q for step in _STEPS for q in queues]
+    return [keys.queue_list(queue, step) for step in keys.PRIORITY_STEPS for queue in queues]
 
 
 @functools.lru_cache(maxsize=16)
@@ -146,7 +145,7 @@ def _warn_refused(reason: str) -> None:
         log.error("The broker refuses to give this worker its calls: %s", reason)
 
 
-def _reject(link: Link, entry: bytes, foreign: ForeignMessage) -> None:
-    log.warning("%s It was moved to the list amaze:rejected.", foreign)
+def _reject(client: BrokerClient, entry: bytes, foreign: ForeignMessage) -> None:
+    log.warning("%s It was moved to the list %s.", foreign, keys.REJECTED)
     call_id = foreign.call_id.encode(errors="replace")[:_KEPT_BYTES]
-    link.run(scripts.REJECT, entry[:_KEPT_BYTES], call_id, str(foreign))
+    client.commands.run(scripts.REJECT, entry[:_KEPT_BYTES], call_id, str(foreign))

@@ -3,30 +3,28 @@
 import asyncio
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, Protocol
+from typing import Any
 
 from amaze import settings
 from amaze.errors import BrokerUnavailable
 from amaze.protocol import codec
-from amaze.protocol import frames
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
-
-
-class Send(Protocol):
-    def __call__(self, frame: Frame, *, pin: bool = False) -> None: ...
+from amaze.protocol.operations import Operation
+from amaze.worker.claim import Claim
+from amaze.worker.threads import on_event_loop
 
 
 class RpcClient:
     """Numbers an attempt's requests, and keeps each until its reply comes."""
 
-    def __init__(self, send: Send, queue: str) -> None:
-        self.send = send
+    def __init__(self, claim: Claim, queue: str) -> None:
+        self.send = claim.send
         self.queue = queue
         self.driver = f"the driver of {queue}"
-        self.lines: dict[int, Channel] = {}
+        self.channels: dict[int, Channel] = {}
         self.on_resync: list[Callable[[], None]] = []
         self._open: dict[int, tuple[Frame, Future[bytes]]] = {}
         self._numbers = itertools.count(1)
@@ -40,22 +38,22 @@ class RpcClient:
             if self._closed:
                 raise asyncio.CancelledError
             number = next(self._numbers)
-            frame = frame._replace(request=number, settled=next(iter(self._open), number))
+            frame = frame._replace(request=number, answered_below=next(iter(self._open), number))
             self._open[number] = frame, reply
             self.send(frame, pin=pin)
         return reply
 
     def receive(self, frame: Frame) -> None:
-        if frame.op == frames.REPLY:
+        if frame.op == Operation.REPLY:
             with self._lock:
                 request = self._open.pop(frame.request, None)
             if request:
                 request[1].set_result(frame.body)
-        elif line := self.lines.get(frame.lane):
-            line.receive(frame)
+        elif channel := self.channels.get(frame.lane):
+            channel.receive(frame)
 
     def repeat(self) -> None:
-        """The driver is new, or may have missed frames."""
+        """Send the open requests again, for a driver that is new or may have missed them."""
         for forget in self.on_resync:
             forget()
         with self._lock:
@@ -63,7 +61,7 @@ class RpcClient:
                 self.send(frame)
 
     def close(self) -> None:
-        """Nobody will reply any more, so end those that wait as a cancelled task ends."""
+        """Nobody will reply any more, so raise CancelledError in all who wait."""
         with self._lock:
             self._closed = True
             abandoned, self._open = self._open, {}
@@ -74,62 +72,60 @@ class RpcClient:
 class Channel:
     """What one execution says: the handler's own on lane 0, and each `@task`'s on another."""
 
-    def __init__(self, exchange: RpcClient, lane: int = 0) -> None:
-        self.exchange = exchange
+    def __init__(self, rpc: RpcClient, lane: int = 0) -> None:
+        self.rpc = rpc
         self.lane = lane
-        self.listeners: dict[str, Any] = {}
-        exchange.lines[lane] = self
+        self.listeners: dict[str, Callable[..., object]] = {}
+        """For each operation that the driver may send, what to call with its arguments."""
+        rpc.channels[lane] = self
 
-    def signal(self, op: str, body: bytes = b"") -> None:
-        self.exchange.send(Frame(op, body, self.lane))
+    def signal(self, op: Operation, body: bytes = b"") -> None:
+        """Like `tell`, for a frame whose body needs no codec."""
+        self.rpc.send(Frame(op, body, self.lane))
 
-    def tell(self, op: str, /, *, pin: bool = False, **values: Any) -> None:
-        self.exchange.send(self._frame(op, values), pin=pin)
+    def tell(self, op: Operation, *arguments: Any, pin: bool = False) -> None:
+        """Send a frame that gets no reply. `pin` is that of `Claim.send`."""
+        self.rpc.send(self._frame(op, arguments), pin=pin)
 
-    def request(
-        self, op: str, /, *, pin: bool = False, blocking: bool = False, **values: Any
-    ) -> Future[bytes]:
-        return self.exchange.ask(self._frame(op, values, blocking), pin=pin)
-
-    async def answer(self, reply: Future[bytes]) -> Any:
-        return self._open(await asyncio.wrap_future(reply))
-
-    async def aask(self, op: str, /, **values: Any) -> Any:
-        return await self.answer(self.request(op, **values))
-
-    def ask(self, op: str, /, *, blocking: bool = True, **values: Any) -> Any:
-        reply = self.request(op, blocking=blocking, **values)
+    def ask(self, op: Operation, *arguments: Any, pin: bool = False, blocking: bool = True) -> Any:
+        """Send a request, and block this thread until its reply."""
+        reply = self.rpc.ask(self._frame(op, arguments, blocking), pin=pin)
         # On the event loop's thread, this wait holds up all of the worker's other calls.
         limit = settings.broker_timeout() if on_event_loop() else None
         try:
             body = reply.result(limit)
         except TimeoutError:
             raise BrokerUnavailable(
-                f"No reply came from {self.exchange.driver} for {limit:g} s. Check that it is "
+                f"No reply came from {self.rpc.driver} for {limit:g} s. Check that it is "
                 "running and reaches the broker."
             ) from None
         return self._open(body)
 
+    async def aask(self, op: Operation, *arguments: Any) -> Any:
+        return await self.answer(self.request(op, *arguments))
+
+    def request(self, op: Operation, *arguments: Any, pin: bool = False) -> Future[bytes]:
+        """Send a request now, and await its reply later with `answer`."""
+        return self.rpc.ask(self._frame(op, arguments), pin=pin)
+
+    async def answer(self, reply: Future[bytes]) -> Any:
+        return self._open(await asyncio.wrap_future(reply))
+
     def receive(self, frame: Frame) -> None:
         if listener := self.listeners.get(frame.op):
-            listener(
-                **(codec.load(Payload(frame.body), at=self.exchange.queue) if frame.body else {})
-            )
+            values = codec.load(Payload(frame.body), at=self.rpc.queue) if frame.body else {}
+            listener(*Operation(frame.op).from_values(values))
 
     def close(self) -> None:
         self.listeners.clear()
-        self.exchange.lines.pop(self.lane, None)
+        self.rpc.channels.pop(self.lane, None)
 
-    def _frame(self, op: str, values: dict[str, Any], blocking: bool = False) -> Frame:
-        body = codec.dump(values, to=self.exchange.driver, sharing=False).head
+    def _frame(self, op: Operation, arguments: Sequence[Any], blocking: bool = False) -> Frame:
+        body = codec.dump(op.to_values(arguments), to=self.rpc.driver, sharing=False).head
         return Frame(op, body, self.lane, blocking=blocking)
 
     def _open(self, body: bytes) -> Any:
-        reply = codec.load(Payload(body), at=self.exchange.queue)
+        reply = codec.load(Payload(body), at=self.rpc.queue)
         if "error" in reply:
             raise reply["error"]
         return reply["reply"]
-
-
-def on_event_loop() -> bool:
-    return asyncio._get_running_loop() is not None

@@ -5,12 +5,17 @@ import contextlib
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-
-from amaze.worker.fetcher import Capacity
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 _LARGEST_BATCH = 32
 _LAG = 0.05
+
+
+class Capacity(NamedTuple):
+    calls: int
+    only: Collection[str] | None = None
+    """The queues whose calls may be taken, if not all."""
 
 
 class Slots:
@@ -24,10 +29,12 @@ class Slots:
         self._stalled = False
         self._oldest_unstarted = 0.0
         self._lenders: Counter[object] = Counter()
+        """The attempts that wait for an inner call to one of this worker's own queues."""
         self._awaited: Counter[str] = Counter()
         self._lone: list[object] = []
+        """The attempts that must run alone, in the order in which they will."""
 
-    def room(self) -> Capacity:
+    def capacity(self) -> Capacity:
         with self._lock:
             behind = self._oldest_unstarted and time.monotonic() - self._oldest_unstarted > _LAG
             if behind or self._stalled or any(lone not in self._lenders for lone in self._lone):
@@ -48,7 +55,7 @@ class Slots:
         self.changed()
 
     def mark_unstarted(self) -> None:
-        """A worker whose event loop is blocked or far behind leaves new calls to others."""
+        """Note a claimed call that waits for the event loop. If that lasts, take no new calls."""
         self._oldest_unstarted = self._oldest_unstarted or time.monotonic()
 
     def mark_started(self) -> None:
@@ -79,7 +86,7 @@ class Slots:
                 self._lenders -= Counter([attempt])
                 self._awaited -= Counter([queue])
 
-    async def clear_for(self, attempt: object, wanted: Callable[[], bool]) -> None:
+    async def empty_for(self, attempt: object, wanted: Callable[[], bool]) -> None:
         """Take no more calls, and wait until no other runs. `reopen` ends that."""
         with self._lock:
             self._lone.append(attempt)

@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from amaze.local.cluster import Cluster
-from amaze.redis import clients as station
+from amaze.redis import clients
 from tests.acceptance.command import Command
 from tests.access.servers import Certificates, Server
 
@@ -47,7 +47,7 @@ def use(monkeypatch, cleanup):
 
     def use(url):
         monkeypatch.setenv("AMAZE_BROKER_URL", url)
-        cleanup.callback(station.close_if_idle, url)
+        cleanup.callback(clients.close_if_idle, url)
         return url
 
     return use

@@ -10,8 +10,8 @@ import pytest
 
 import amaze
 from amaze import testing
-from amaze.handlers.current import CallInfo
 from amaze.cli import main
+from amaze.handlers.current import CallInfo
 from tests.docs import pages
 
 REFERENCE = (pages.DOCS / "reference.md").read_text()

@@ -10,7 +10,7 @@ import redis
 
 from amaze import admin
 from amaze.local.process import Process
-from amaze.redis import clients as station
+from amaze.redis import clients
 from chaos.proxy import Proxy
 from tests.faults.journal import PATIENCE, Journal, until
 from tests.faults.nodes import GRAPH, graph_of
@@ -52,7 +52,7 @@ class Rig(contextlib.ExitStack):
 
     def proxy(self):
         proxy = self.enter_context(Proxy(self.cluster.url))
-        self.callback(station.close_if_idle, proxy.url)
+        self.callback(clients.close_if_idle, proxy.url)
         return proxy
 
     def graph(self, *nodes, through=None, **options):

@@ -8,8 +8,7 @@ import pytest
 
 from amaze import AmazeGraphError, PayloadTooLarge
 from amaze.errors import UnreadableMessage
-from amaze.protocol import codec
-from amaze.protocol import message
+from amaze.protocol import codec, message
 from tests.faults.journal import until
 from tests.faults.nodes import RELAYS
 

@@ -5,7 +5,7 @@ import pytest
 
 from amaze import AmazeGraph, remote_node
 from amaze.testing import StartupError
-from amaze.worker.middleware import Surroundings
+from amaze.worker.middleware.logs import LogLabels
 from tests.faults.rig import Run
 
 
@@ -18,8 +18,8 @@ def never(state):
     return {"done": True}
 
 
-if os.environ.get("NODES_BREAK_SURROUNDINGS"):
-    Surroundings.__call__ = lambda *arguments: 1 / 0
+if os.environ.get("NODES_BREAK_MIDDLEWARE"):
+    LogLabels.around = lambda *arguments: 1 / 0
 
 
 def test_malformed_setting_stops_the_worker_at_its_start(rig):
@@ -28,7 +28,7 @@ def test_malformed_setting_stops_the_worker_at_its_start(rig):
 
 
 def test_error_around_the_handler_fails_the_call_instead_of_repeating_it(rig):
-    env = {"NODES_BREAK_SURROUNDINGS": "1"}
+    env = {"NODES_BREAK_MIDDLEWARE": "1"}
     rig.cluster.start_worker("tests.faults.test_worker_faults", env=env)
     builder = AmazeGraph(State, graph_id="faulty", broker_url=rig.cluster.url)
     graph = builder.remote_node("never").set_entry_point("never").compile()

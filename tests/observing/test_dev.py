@@ -7,7 +7,7 @@ import pytest
 from langgraph.graph import START
 
 from amaze import AmazeGraph, admin
-from amaze.redis import clients as station
+from amaze.redis import clients
 from tests.acceptance.command import AMAZE, Command, free_port, wait_for
 
 HANDLER = """
@@ -29,7 +29,7 @@ def greeting(url):
     try:
         return graph.invoke({"text": ""})["text"]
     finally:
-        station.close_if_idle(url)
+        clients.close_if_idle(url)
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from langgraph.types import StreamWriter
 
 from amaze.driver.handle import CallHandle
 from amaze.protocol import frames
+from amaze.protocol.operations import Operation
 from tests.parity import marks
 from tests.parity.harness import THREAD, collect, name_of, served
 from tests.parity.models import EchoModel
@@ -244,10 +245,10 @@ async def test_async_v3_run_projects_tokens_and_output(async_sides, handler):
 def test_plain_invoke_sends_no_stream_frames(remote, monkeypatch, handler):
     operations, receive = [], CallHandle.receive
 
-    def watch(call, notice):
-        if notice.kind == "frames":
-            operations.extend(frame.op for frame in frames.unpack(notice.data))
-        receive(call, notice)
+    def watch(call, news):
+        if news.kind == "frames":
+            operations.extend(frame.op for frame in frames.unpack(news.data))
+        receive(call, news)
 
     monkeypatch.setattr(CallHandle, "receive", watch)
     graph = remote.chain(MessagesState, handler).compile()
@@ -255,7 +256,7 @@ def test_plain_invoke_sends_no_stream_frames(remote, monkeypatch, handler):
     # The driver counts a node's subgraph runs, for a retry or a takeover.
     assert operations == (["subgraph"] if handler is conversation else [])
     remote.stream(graph, question(), stream_mode="messages", subgraphs=True)
-    assert frames.TOKEN in operations
+    assert Operation.TOKEN in operations
 
 
 @served

@@ -11,7 +11,7 @@ import pytest
 import redis
 
 from amaze import admin
-from amaze.redis import clients as station
+from amaze.redis import clients
 from tests.records.logged_nodes import NODES, chain, local, named, wait_for
 
 DRIVER = """
@@ -138,4 +138,4 @@ def test_local_graph_is_not_slowed_by_a_broker_out_of_reach(silent):
             assert graph.invoke({"text": 1})["text"] == 1
         # Any wait for the broker would last for seconds.
         assert time.monotonic() - began < 2
-    station.close_if_idle(url)
+    clients.close_if_idle(url)

@@ -14,23 +14,23 @@ def dump(value, **options):
     return codec.dump({"state": value}, to="g.n", **options)
 
 
-def load(parcel):
-    return codec.load(Payload(parcel.head, parcel.shared), at="g.n")["state"]
+def load(payload):
+    return codec.load(Payload(payload.head, payload.blobs), at="g.n")["state"]
 
 
 def cross(value):
     return load(dump(value))
 
 
-def parcel_of(node, names=()):
+def payload_of(node, names=()):
     return Payload(msgpack.packb([1, [], msgpack.packb([list(names), {"state": node}])]))
 
 
-def renamed(parcel, old, new):
-    """The parcel as a process with other classes would have sent it."""
+def renamed(payload, old, new):
+    """The payload as a process with other classes would have sent it."""
     assert len(old) == len(new)
-    assert old.encode() in parcel.head
-    return Payload(parcel.head.replace(old.encode(), new.encode()))
+    assert old.encode() in payload.head
+    return Payload(payload.head.replace(old.encode(), new.encode()))
 
 
 def exact(value):

@@ -9,7 +9,7 @@ import pytest
 from amaze.errors import UnserializableValue
 from amaze.protocol import codec
 from amaze.protocol.codec import tree
-from tests.unit.crossing import cross, dump, load, parcel_of
+from tests.unit.crossing import cross, dump, load, payload_of
 from tests.unit.specimens import Box
 
 NODES = """
@@ -61,27 +61,27 @@ def test_class_defined_in_a_function_is_found():
 
 def test_of_twin_classes_the_one_that_was_sent_comes_back():
     older, newer = local_class(), local_class()
-    parcel = dump(older(number=1))
-    assert type(load(parcel)) is newer
-    assert type(codec.load(parcel, at="driver", sent=parcel.classes)["state"]) is older
+    payload = dump(older(number=1))
+    assert type(load(payload)) is newer
+    assert type(codec.load(payload, at="driver", sent=payload.classes)["state"]) is older
 
 
 def test_field_that_only_the_receiver_has_needs_a_default(monkeypatch):
-    parcel = dump(Box(1))
+    payload = dump(Box(1))
     here = sys.modules[Box.__module__]
     optional = dataclasses.make_dataclass("Box", ["content", ("label", str, "none")])
     monkeypatch.setattr(here, "Box", optional)
-    assert load(parcel) == optional(1, "none")
+    assert load(payload) == optional(1, "none")
     monkeypatch.setattr(here, "Box", dataclasses.make_dataclass("Box", ["content", "label"]))
     with pytest.raises(UnserializableValue, match="also requires 'label'"):
-        load(parcel)
+        load(payload)
 
 
 @pytest.mark.parametrize("name", [("this", "X"), ("subprocess", "Popen"), ("os", "getcwd")])
 @pytest.mark.parametrize("node", [[tree.RECORD, 0, {}], [tree.CLASS, 0], [tree.ENUM, 0, "A"]])
 def test_only_loaded_data_classes_are_built(name, node):
     with pytest.raises(UnserializableValue, match="not loaded"):
-        load(parcel_of(node, [(*name, 0, "")]))
+        load(payload_of(node, [(*name, 0, "")]))
     assert "this" not in sys.modules
 
 
@@ -92,5 +92,5 @@ def test_search_for_a_class_leaves_lazy_modules_unloaded(tmp_path, monkeypatch, 
     monkeypatch.setitem(sys.modules, "sleeper", lazy)
     importlib.util.LazyLoader(lazy.__loader__).exec_module(lazy)
     with pytest.raises(UnserializableValue):
-        load(parcel_of([tree.CLASS, 0], [(module, "Missing", 0, "")]))
+        load(payload_of([tree.CLASS, 0], [(module, "Missing", 0, "")]))
     assert not woken.exists()

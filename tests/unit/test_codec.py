@@ -20,11 +20,9 @@ from langgraph.types import Command, Interrupt, Overwrite, Send
 from amaze import register_type
 from amaze.errors import ConfigurationError, PayloadTooLarge, UnreadableMessage, UnserializableValue
 from amaze.protocol import codec
-from amaze.protocol.codec import conversions
-from amaze.protocol.codec import tree
-from amaze.protocol.codec import Payload
+from amaze.protocol.codec import Payload, conversions, tree
 from amaze.protocol.codec.blobs import LARGE
-from amaze.protocol.codec.tree import BestEffort, Placeholder, DropUnsendable
+from amaze.protocol.codec.tree import BestEffort, DropUnsendable, Placeholder
 from tests.unit.crossing import cross, dump, exact, load, renamed
 from tests.unit.specimens import Box, Note
 
@@ -182,18 +180,18 @@ def test_failing_conversion_names_the_path_and_the_cause(registry, functions):
 
 def test_large_value_travels_and_counts_once(monkeypatch):
     monkeypatch.setenv("AMAZE_MAX_PAYLOAD_MB", "1")
-    parcel = dump(["é" * LARGE] * 100)
-    arrived = load(parcel)
-    assert codec.digests(parcel.head) == [value.digest for value in parcel.shared]
-    assert len(parcel.shared) == 1
+    payload = dump(["é" * LARGE] * 100)
+    arrived = load(payload)
+    assert codec.digests(payload.head) == [value.digest for value in payload.blobs]
+    assert len(payload.blobs) == 1
     assert arrived[0] == "é" * LARGE
     assert arrived[0] is arrived[99]
 
 
 def test_many_small_values_leave_the_head_small():
-    parcel = dump(list(range(LARGE)))
-    assert len(parcel.head) < 200
-    assert load(parcel) == list(range(LARGE))
+    payload = dump(list(range(LARGE)))
+    assert len(payload.head) < 200
+    assert load(payload) == list(range(LARGE))
 
 
 def test_without_sharing_the_head_holds_everything():

@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 
 from amaze.errors import UnreadableMessage, UnserializableValue
 from amaze.protocol import codec
-from amaze.protocol.codec import tree
+from amaze.protocol.codec import Payload, tree
 from amaze.protocol.codec.classes import name_of
-from amaze.protocol.codec import Payload
 from tests.unit import specimens
-from tests.unit.crossing import cross, exact, load, parcel_of
+from tests.unit.crossing import cross, exact, load, payload_of
 from tests.unit.specimens import Box, Colour, Name, Note, Pair
 
 seeded = settings(
@@ -125,7 +124,7 @@ def test_mutated_trees_give_a_value_or_one_of_our_errors(random):
     ],
 )
 def test_a_few_bytes_cannot_ask_for_endless_work(node):
-    parcel = parcel_of(node, [name_of(Pair), name_of(bytes), name_of(int)])
-    assert_harmless(parcel.head)
+    payload = payload_of(node, [name_of(Pair), name_of(bytes), name_of(int)])
+    assert_harmless(payload.head)
     with pytest.raises((UnreadableMessage, UnserializableValue)):
-        load(parcel)
+        load(payload)

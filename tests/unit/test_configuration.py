@@ -6,9 +6,9 @@ import pytest
 
 from amaze import admin, settings
 from amaze.errors import ConfigurationError
-from amaze.redis import address
 from amaze.protocol import names
 from amaze.protocol.limits import Limits
+from amaze.redis import address
 
 
 @pytest.fixture(autouse=True)

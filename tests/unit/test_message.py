@@ -7,10 +7,9 @@ from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.types import Command
 
 from amaze.errors import ConfigurationError
-from amaze.protocol import codec
 from amaze.protocol import message
 from amaze.protocol.message import ForeignMessage
-from amaze.protocol.outcome import Outcome, kind_of
+from amaze.protocol.outcome import Outcome
 
 ENVELOPE = json.loads(message.build("call", "g.n", 1, 3))
 CANVAS = json.loads(base64.b64decode(ENVELOPE["body"]))[2]
@@ -81,7 +80,6 @@ def test_unknown_priority_is_refused(priority):
     ],
 )
 def test_celery_sees_how_a_call_ended_but_no_state(error, status):
-    parcel = codec.dump({"update": "private"}, to="driver")
-    result = Outcome(kind_of(error), parcel).celery_result("call")
+    result = Outcome("private", error).pack(to="driver").celery_result("call")
     assert json.loads(result)["status"] == status
     assert b"private" not in result

@@ -1,6 +1,6 @@
 import io
 
-from amaze.runlog.preview import preview
+from amaze.protocol.codec.preview import preview
 
 
 def test_preview_leaves_an_iterator_unread():

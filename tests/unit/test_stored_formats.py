@@ -6,14 +6,11 @@ from pathlib import Path
 
 import msgpack
 
-from amaze.protocol import codec
-from amaze.protocol import frames
-from amaze.protocol import message
-from amaze.protocol import outcome
+from amaze.protocol import codec, frames, message, outcome
 from amaze.protocol.codec import tree
-from amaze.protocol.frames import Frame
 from amaze.protocol.codec.blobs import share
 from amaze.protocol.codec.tree import Placeholder
+from amaze.protocol.frames import Frame
 from tests.unit import specimens
 from tests.unit.crossing import exact
 
@@ -29,12 +26,12 @@ def tags_in(node):
             yield from tags_in(item)
 
 
-def test_stored_parcel_covers_each_tag():
+def test_stored_payload_covers_each_tag():
     tags = {v for name, v in vars(tree).items() if type(v) is int and name != "MAX_DEPTH"}
     assert set(tags_in(msgpack.unpackb(msgpack.unpackb(HEAD)[2]))) == tags
 
 
-def test_stored_parcel_is_readable():
+def test_stored_payload_is_readable():
     text, data = specimens.large()["large"]
     values = codec.load(codec.Payload(HEAD, [share(text.encode()), share(data)]), at="g.n")
     placeholder, response = values.pop("lossy")

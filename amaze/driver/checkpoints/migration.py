@@ -10,9 +10,9 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, copy
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.pregel import Pregel
 
-from amaze.errors import ConfigurationError
-from amaze.driver.checkpoints.guarded import DurableGraph
+from amaze.driver.checkpoints.guarded import GuardedGraph
 from amaze.driver.checkpoints.state_version import STAMP, version_of
+from amaze.errors import ConfigurationError
 
 Upgrade = Callable[[dict[str, Any], int], Mapping[str, Any] | None]
 
@@ -56,7 +56,7 @@ class _Migration:
             raise ConfigurationError("To migrate a thread, give a checkpointer and a thread_id.")
         namespace = given.get("checkpoint_ns", "")
         owner = dict(graph.get_subgraphs(recurse=True)).get(namespace) if namespace else graph
-        if not isinstance(owner, DurableGraph) or owner.builder.state_version is None:
+        if not isinstance(owner, GuardedGraph) or owner.builder.state_version is None:
             which = f"subgraph {namespace}" if namespace else "graph"
             raise ConfigurationError(
                 f"The {which} has no version to migrate to. Give AmazeGraph a state_version."
@@ -71,7 +71,7 @@ class _Migration:
         }
         self.version: int = owner.builder.state_version
         self.fields = owner.builder.channels
-        # A checkpoint holds no whole value for these: LangGraph rebuilds it from the ancestors.
+        # A checkpoint holds no whole value of a delta channel: LangGraph rebuilds it from the ancestors.
         self.deltas = [name for name, kind in self.fields.items() if isinstance(kind, DeltaChannel)]
 
     def successor(
@@ -96,7 +96,7 @@ class _Migration:
         values.update(changes)
         versions.update(new_versions)
 
-        # As a child of `saved`, it would inherit the delta writes of the step that starts again.
+        # The fork is a sibling of `saved`. A child would inherit the unfinished step's delta writes.
         parent = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
         place = {"configurable": {**saved.config["configurable"], "checkpoint_id": parent}}
         metadata = {**saved.metadata, "source": "fork", STAMP: self.version}

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import redis
 from langchain_core.runnables import RunnableConfig
 
-from amaze.errors import ConfigurationError
 from amaze.driver.checkpoints.saver_view import Saver, view_of
+from amaze.errors import ConfigurationError
+from amaze.protocol import keys
 
 if TYPE_CHECKING:
     from langgraph.checkpoint.redis import AsyncRedisSaver, RedisSaver
 
-_PROBES = {"JSON": ("JSON.TYPE", "amaze:probe"), "search": ("FT._LIST",)}
+_PROBES = {"JSON": ("JSON.TYPE", keys.PROBE), "search": ("FT._LIST",)}
 
 _checked: weakref.WeakSet[Saver] = weakref.WeakSet()
 
@@ -54,7 +55,7 @@ def is_unchecked(saver: object) -> bool:
 
 
 def checking(saver: Saver) -> Saver:
-    """Check on the run's first read. The first write would fail only after nodes have run."""
+    """A saver that checks the server on a run's first read, before any node has run."""
 
     def methods(inner: Saver) -> dict[str, Any]:
         def get_tuple(config: RunnableConfig) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 
-from amaze.errors import StateVersionMismatch
 from amaze.driver.checkpoints.saver_view import Saver, view_of
+from amaze.errors import StateVersionMismatch
 
 STAMP = "amaze_state_version"
 

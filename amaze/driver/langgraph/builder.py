@@ -1,7 +1,6 @@
 """`AmazeGraph`: a `StateGraph` with remote nodes."""
 
 import asyncio
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self, cast
 
@@ -10,19 +9,17 @@ from langgraph.pregel.protocol import PregelProtocol
 from langgraph.typing import ContextT, InputT, OutputT, StateT
 
 from amaze import settings
-from amaze.handlers import registry
-from amaze.worker.langgraph.handler import config_may_be_a_dict
-from amaze.errors import ConfigurationError
 from amaze.driver.checkpoints import redis_saver
+from amaze.driver.checkpoints.guarded import GuardedGraph
 from amaze.driver.langgraph.compiled import CompiledAmazeGraph
-from amaze.driver.checkpoints.guarded import DurableGraph
 from amaze.driver.langgraph.proxy import RemoteNode, install_proxies
 from amaze.driver.options import TargetOptions
-from amaze.runlog import writer as journal
+from amaze.errors import ConfigurationError
+from amaze.handlers import registry
+from amaze.handlers.nodes import config_may_be_a_dict
+from amaze.protocol import message, names
+from amaze.redis import clients
 from amaze.runlog import topology
-from amaze.redis import clients as station
-from amaze.protocol import message
-from amaze.protocol import names
 
 
 class AmazeGraph(StateGraph[StateT, ContextT, InputT, OutputT]):
@@ -75,7 +72,7 @@ class AmazeGraph(StateGraph[StateT, ContextT, InputT, OutputT]):
             node, handler = self._name_of(node), node
         if worker_wait is not None and not (type(worker_wait) in (int, float) and worker_wait >= 0):
             raise ConfigurationError(f"worker_wait is {worker_wait!r}. Give a number of seconds.")
-        route = TargetOptions(
+        target = TargetOptions(
             names.queue_name(self.graph_id, node),
             self._broker_url,
             worker_wait,
@@ -84,9 +81,9 @@ class AmazeGraph(StateGraph[StateT, ContextT, InputT, OutputT]):
         with config_may_be_a_dict():
             self.add_node(node, _by_name if handler is None else handler, **options)
         spec = self.nodes[node]
-        if handler is None and not options.get("input_schema"):
-            route = dataclasses.replace(route, fields=tuple(self.schemas[spec.input_schema]))
-        spec.runnable = RemoteNode(route, spec.runnable, subgraphs)
+        by_name_alone = handler is None and not options.get("input_schema")
+        fields = tuple(self.schemas[spec.input_schema]) if by_name_alone else None
+        spec.runnable = RemoteNode(target, spec.runnable, subgraphs, fields)
         return self
 
     def compile(
@@ -100,14 +97,13 @@ class AmazeGraph(StateGraph[StateT, ContextT, InputT, OutputT]):
         ]
         guarded = self.state_version is not None or redis_saver.is_unchecked(checkpointer)
         # StateGraph.compile has no way to ask for a subclass.
-        compiled.__class__ = DurableGraph if guarded else CompiledAmazeGraph
+        compiled.__class__ = GuardedGraph if guarded else CompiledAmazeGraph
         cast(CompiledAmazeGraph, compiled)._topology = topology.of(self, self.graph_id, remote)
         return compiled
 
     async def aclose(self) -> None:
         """Release the connections to the broker, unless calls are using them."""
-        await asyncio.to_thread(journal.flush_all)
-        await asyncio.to_thread(station.close_if_idle, settings.broker_url(self._broker_url))
+        await asyncio.to_thread(clients.close_if_idle, settings.broker_url(self._broker_url))
 
     def _name_of(self, handler: Any) -> str:
         if not registry.is_handler(handler):

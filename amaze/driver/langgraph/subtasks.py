@@ -14,39 +14,45 @@ from langgraph._internal._constants import CONFIG_KEY_CALL
 from langgraph.config import get_config
 from langgraph.types import CachePolicy, RetryPolicy
 
+from amaze.driver.langgraph import snapshot
 from amaze.driver.langgraph.context import DriverContext
 from amaze.errors import AmazeGraphError
-from amaze.protocol import frames
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
+from amaze.protocol.operations import Operation
 
 if TYPE_CHECKING:
     from amaze.driver.rpc import RequestDispatcher
 
 
 class ScheduledTask:
-    """The worker asks for one order after another: to run the task, and last to take its result."""
+    """One `@task`, for which the worker asks for one order after another.
 
-    def __init__(self, desk: "RequestDispatcher") -> None:
-        self._desk = desk
+    Each time that LangGraph runs the stub, the order is to run the task on a new lane. The last
+    order is the result that LangGraph recorded.
+    """
+
+    def __init__(self, dispatcher: "RequestDispatcher") -> None:
+        self._dispatcher = dispatcher
         self._verdict: int | None = None
+        """The number of the retry policy that applies to the last error, as the worker judged."""
         self._orders: dict[int, Future[Any]] = {}
         self._given, self._taken = itertools.count(), itertools.count()
-        self._endings: dict[int, Future[bytes]] = {}
+        self._outcomes: dict[int, Future[bytes]] = {}
         self._result: Any = None
 
     def start(
         self,
-        host: DriverContext,
+        context: DriverContext,
         function: dict[str, Any],
         input: Any,
         retries: list[RetryPolicy],
         cache: tuple[Any, int | None] | None,
         parent_run_id: UUID | None,
     ) -> None:
-        callbacks = host.callbacks.copy()
+        callbacks = context.callbacks.copy()
         callbacks.parent_run_id = parent_run_id
-        self._result = host.configurable[CONFIG_KEY_CALL](
+        self._result = context.configurable[CONFIG_KEY_CALL](
             self._stub(**function),
             input,
             retry_policy=[
@@ -61,18 +67,18 @@ class ScheduledTask:
     def next_order(self) -> Future[Any]:
         return self._order(next(self._taken))
 
-    def ended(self, lane: int, ending: bytes, verdict: int | None) -> None:
-        if waiting := self._endings.pop(lane, None):
+    def ended(self, lane: int, outcome: bytes, verdict: int | None) -> None:
+        if waiting := self._outcomes.pop(lane, None):
             self._verdict = verdict
             with contextlib.suppress(InvalidStateError):
-                waiting.set_result(ending)
+                waiting.set_result(outcome)
 
     def cancel(self) -> None:
         self._result.cancel()
 
     def close(self) -> None:
         self._verdict = None
-        for waiting in list(self._endings.values()):
+        for waiting in list(self._outcomes.values()):
             with contextlib.suppress(InvalidStateError):
                 waiting.set_exception(_over())
 
@@ -91,14 +97,16 @@ class ScheduledTask:
 
     def _stub(self, name: str, module: str, qualname: str, parameters: Any) -> Any:
         def run(*args: Any, **kwargs: Any) -> Any:
-            with self._lane() as (host, ending):
-                return host.settle(self._desk.open(Payload(ending.result())))
+            with self._lane() as (context, outcome):
+                return context.apply(self._dispatcher.outcome_in(Payload(outcome.result())))
 
         async def arun(*args: Any, **kwargs: Any) -> Any:
-            with self._lane() as (host, ending):
-                return host.settle(self._desk.open(Payload(await asyncio.wrap_future(ending))))
+            with self._lane() as (context, outcome):
+                return context.apply(
+                    self._dispatcher.outcome_in(Payload(await asyncio.wrap_future(outcome)))
+                )
 
-        stub: Any = arun if self._desk.asynchronous else run
+        stub: Any = arun if self._dispatcher.asynchronous else run
         stub.__name__, stub.__module__, stub.__qualname__ = name, module, qualname
         stub.__signature__ = inspect.Signature(
             [
@@ -110,20 +118,21 @@ class ScheduledTask:
 
     @contextlib.contextmanager
     def _lane(self) -> Iterator[tuple[DriverContext, Future[bytes]]]:
-        desk, host = self._desk, DriverContext(get_config())
-        lane = next(desk.lane_numbers)
+        dispatcher, context = self._dispatcher, DriverContext(get_config())
+        lane = next(dispatcher.lane_numbers)
         self._verdict = None
-        ending = self._endings[lane] = Future()
-        if desk.closed:
+        outcome = self._outcomes[lane] = Future()
+        if dispatcher.closed:
             raise _over()
-        desk.hosts[lane] = host
-        self._order(next(self._given)).set_result({"lane": lane, "job": host.capture()})
+        dispatcher.lanes[lane] = context
+        order = {"lane": lane, "job": snapshot.take(context).to_values()}
+        self._order(next(self._given)).set_result(order)
         try:
-            yield host, ending
+            yield context, outcome
         finally:
-            del desk.hosts[lane]
-            if self._endings.pop(lane, None):
-                desk.tell(Frame(frames.STOP_LANE, lane=lane))
+            del dispatcher.lanes[lane]
+            if self._outcomes.pop(lane, None):
+                dispatcher.tell(Frame(Operation.STOP_LANE, lane=lane))
 
 
 def _over() -> AmazeGraphError:

@@ -1,71 +1,45 @@
-"""A call's dealings with the cache: to be answered from it, or else to add to it."""
+"""Answers a call from the cache if it can, and otherwise adds the call's outcome to the cache."""
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
 
-from amaze.errors import AmazeGraphError
-from amaze.driver.events import AsyncEventQueue, BlockingEventQueue
-from amaze.cache import store as cache
 from amaze.cache.key import CacheKey
-from amaze.redis.client import Link
-from amaze.protocol import codec
+from amaze.cache.store import CacheStore
+from amaze.driver.call import RemoteCall
+from amaze.driver.middleware.base import Middleware
+from amaze.errors import AmazeGraphError
 from amaze.protocol.codec import Payload
+from amaze.protocol.job import Job, without_dropped
+from amaze.protocol.outcome import Outcome
 
 _PATIENCE = 2
+"""After this many seconds without Redis's reply, the call goes on as if there were no cache."""
 
 
-class CacheLookup:
-    def __init__(
-        self, link: Link, queue: str, job: dict[str, Any], dropped: Sequence[str], *, resumed: bool
-    ) -> None:
-        self._dropped = dropped
-        self.missed = False
-        self._cache = cache.on(link)
-        self._queue = queue
-        self._state, self._context = job["state"], job["context"]
-        self._configurable = job["configurable"]
-        self._eligible = not resumed
-        self._question: CacheKey | None = None
-
-    async def recall(self, mailbox: AsyncEventQueue | BlockingEventQueue) -> Payload | None:
-        if not self._eligible or not await mailbox.wait(
-            self._cache.is_used(self._queue), _PATIENCE
-        ):
+class CacheLookup(Middleware):
+    async def answer(self, call: RemoteCall, job: Job, payload: Payload) -> Outcome | None:
+        self._store = call.client.singleton(CacheStore)
+        self._resumed = call.dispatcher.context.is_resumed
+        # The handler never sees what did not cross, so its outcome cannot depend on that.
+        configurable = without_dropped(job.config.configurable, payload.dropped)
+        self._key = CacheKey(call.queue, job.input, job.config.context, configurable)
+        if self._resumed or not await call.events.wait(self._store.is_used(call.queue), _PATIENCE):
             return None
-        head = await mailbox.wait(self._cache.look_up(self._queue, self._ask().digest), _PATIENCE)
-        self.missed = head is None
-        return Payload(head) if head else None
+        if head := await call.events.wait(self._store.look_up(self._key), _PATIENCE):
+            # An entry with a class that this process lacks is as good as none.
+            with contextlib.suppress(AmazeGraphError):
+                return call.dispatcher.outcome_in(Payload(head))
+        call.facts["cache_miss"] = True
+        return None
 
-    def forgo(self) -> None:
-        """The outcome will not be the whole answer."""
-        self._eligible = False
-
-    def keep(self, ending: dict[str, Any]) -> None:
-        if "worker" in ending:
-            self._cache.note(self._queue, used="cache" in ending)
-        if not self._eligible or "cache" not in ending or "error" in ending:
+    def on_outcome(self, call: RemoteCall, outcome: Outcome) -> None:
+        if outcome.worker is not None:
+            self._store.note(call.queue, used=outcome.cache is not None)
+        # The outcome of a call that has streamed chunks is not the whole of its answer.
+        if not outcome.cache or outcome.error is not None or self._resumed or call.has_streamed:
             return
-        self.missed = True
-        kept: dict[str, Any] = {key: ending[key] for key in ("update", "writes") if key in ending}
-        question = self._ask()
-        kept["update"] = question.shareable(kept["update"])
-        try:
-            head = codec.dump(kept, to="the cache", sharing=False).head
-        except AmazeGraphError:
-            return
-        if not question.is_echoed_in(head):
-            self._cache.remember(
-                self._queue, question.digest, ending["cache"], head, kept["update"]
-            )
-
-    def _ask(self) -> CacheKey:
-        if self._question is None:
-            sparse = self._configurable
-            # The handler never sees what did not cross, so its answer cannot depend on that.
-            configurable = {
-                key: value
-                for key, value in sparse.entries.items()
-                if not self._dropped or sparse.path_of(key) not in self._dropped
-            }
-            self._question = CacheKey(self._queue, self._state, self._context, configurable)
-        return self._question
+        call.facts["cache_miss"] = True
+        value = self._key.shareable(outcome.value)
+        with contextlib.suppress(AmazeGraphError):
+            head = Outcome(value, writes=outcome.writes).pack(to="the cache").payload.head
+            if not self._key.is_echoed_in(head):
+                self._store.remember(self._key, *outcome.cache, head, value)

@@ -1,98 +1,89 @@
-"""What a call tells the run log and the tracers."""
+"""Reports a call to the run log, to OpenTelemetry and to LangSmith."""
 
-import time
-from contextlib import AbstractContextManager, nullcontext
+import dataclasses
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
-from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.runnables import RunnableConfig
-
-from amaze import tracing
-from amaze.runlog.listeners import among
+from amaze.driver.call import RemoteCall
+from amaze.driver.handle import CallHandle
+from amaze.driver.middleware.base import Middleware
+from amaze.protocol.job import Job
+from amaze.protocol.outcome import Outcome
 from amaze.runlog.recorder import Recorder, Step
-from amaze.tracing import smith
 
 if TYPE_CHECKING:
     from amaze.tracing.spans import CallSpan
 
-_NO_SPAN = nullcontext()
 
+class CallTelemetry(Middleware):
+    """Adds the call's facts to the run log's record of the node that makes it."""
 
-class CallTelemetry:
-    """Without a run log, it keeps its facts to itself."""
-
-    def __init__(self, queue: str, config: RunnableConfig) -> None:
-        self.config = config
-        """Without our own callback handlers, which need no events from the worker."""
-        callbacks: Any = config.get("callbacks")
-        self.recorder = among(callbacks, Recorder)
-        step = None
-        if self.recorder and not isinstance(callbacks, list):
-            step = self.recorder.steps.get(callbacks.parent_run_id)
-            callbacks = self._leave_out(self.recorder, callbacks)
-        self._step = step or Step({}, 0, None, entered=True)
+    def __init__(self, recorder: Recorder, node_run_id: UUID | None, queue: str) -> None:
+        self._recorder = recorder
+        # A call from outside any node gets a step that is never written.
+        self._step = recorder.steps.get(node_run_id) or Step({}, 0, None, entered=True)
         self._step.facts["queue"] = queue
-        self._results = self._step.results
-        self._entries: dict[str, Any] = {}
-        if self.recorder:
-            self._entries["run"] = self.recorder.run.id, self.recorder.trace_id
-        if (offer := smith.offer(callbacks)) is not None:
-            self._entries["langsmith"] = offer
-        self._span = self._start_span(queue, callbacks) if tracing.is_running() else None
 
-    def job_entries(self) -> dict[str, Any]:
-        return self._entries
+    def prepare(self, job: Job) -> Job:
+        return dataclasses.replace(job, run=(self._recorder.run.id, self._recorder.trace_id))
 
-    def publishing(self) -> AbstractContextManager[None]:
-        """Celery's instrumentation puts the current span into the message."""
-        return self._span.current() if self._span else _NO_SPAN
+    def after_publish(self, handle: CallHandle) -> None:
+        self._step.facts.setdefault("call_id", handle.id)
+        self._step.results["attempts"] = 1
+        if not self._step.entered:
+            self._recorder.enter(self._step)
 
-    def hit(self) -> None:
-        self._step.cached = True
+    def on_outcome(self, call: RemoteCall, outcome: Outcome) -> None:
+        if outcome.worker is not None:
+            self._step.results.update(worker=outcome.worker, seconds=outcome.seconds)
 
-    def published(self, call_id: str) -> None:
-        self._step.facts["call_id"] = call_id
-        self._results["attempts"] = 1
-        if self.recorder and not self._step.entered:
-            self.recorder.enter(self._step)
+    def on_close(self, call: RemoteCall, error: BaseException | None) -> None:
+        self._step.results |= call.facts
+        if call.handle:
+            self._step.results["attempts"] = _attempts(call)
+            if not call.ended and (seconds := call.handle.seconds_running()) is not None:
+                self._step.results["seconds"] = seconds
+        self._step.cached = call.ended and not call.handle
 
-    def taken_over(self) -> None:
-        self._results["attempts"] += 1
-        self._results.setdefault("takeovers", []).append(time.time())
 
-    def cut_short(self, seconds_running: float | None) -> None:
-        if seconds_running is not None:
-            self._results["seconds"] = seconds_running
+class Tracing(Middleware):
+    """Gives the call a span, which Celery's instrumentation passes on in the message."""
 
-    def ended(self, ending: dict[str, Any], *, cache_miss: bool) -> None:
-        if cache_miss:
-            self._results["cache_miss"] = True
-        self._results.update((key, ending[key]) for key in ("worker", "seconds") if key in ending)
+    def __init__(self, span: "CallSpan") -> None:
+        self._span = span
+        self._worker: str | None = None
 
-    def close(self, error: BaseException | None) -> None:
-        if self._span:
-            self._span.end(
-                error,
-                cache_hit=self._step.cached,
-                call_id=self._step.facts.get("call_id"),
-                attempts=self._results.get("attempts"),
-                worker=self._results.get("worker"),
-            )
+    def prepare(self, job: Job) -> Job:
+        return job if job.run else dataclasses.replace(job, unlogged_run=self._span.run_ids)
 
-    def _leave_out(self, handler: BaseCallbackHandler, callbacks: Any) -> Any:
-        rest = callbacks.copy()
-        rest.remove_handler(handler)
-        self.config = {**self.config, "callbacks": rest}
-        return rest
+    def before_publish(self, handle: CallHandle) -> None:
+        self._span.attach()
 
-    def _start_span(self, queue: str, callbacks: Any) -> "CallSpan | None":
-        from amaze.tracing import spans
+    def after_publish(self, handle: CallHandle) -> None:
+        self._span.detach()
 
-        if not (run := among(callbacks, spans.RunSpans)):
-            return None
-        if not isinstance(callbacks, list):
-            self._leave_out(run, callbacks)
-        if not self.recorder:
-            ids = run.attributes.get("amaze.run_id", ""), run.attributes.get("amaze.trace_id", "")
-            self._entries["unlogged_run"] = ids
-        return spans.CallSpan(run, queue)
+    def on_outcome(self, call: RemoteCall, outcome: Outcome) -> None:
+        self._worker = outcome.worker
+
+    def on_close(self, call: RemoteCall, error: BaseException | None) -> None:
+        self._span.end(
+            error,
+            cache_hit=call.ended and not call.handle,
+            call_id=call.handle and call.handle.id,
+            attempts=call.handle and _attempts(call),
+            worker=self._worker,
+        )
+
+
+class LangSmithOffer(Middleware):
+    """Tells the worker whether it may report to LangSmith, and under which run."""
+
+    def __init__(self, offer: Any) -> None:
+        self._offer = offer
+
+    def prepare(self, job: Job) -> Job:
+        return dataclasses.replace(job, langsmith=self._offer)
+
+
+def _attempts(call: RemoteCall) -> int:
+    return 1 + len(call.facts.get("takeovers", ()))

@@ -8,10 +8,10 @@ import msgpack
 
 from amaze import settings
 from amaze.errors import PayloadTooLarge, UnreadableMessage, UnserializableValue
+from amaze.protocol.codec.blobs import LARGE, Blob, share
 from amaze.protocol.codec.classes import ClassName, name_of
 from amaze.protocol.codec.decoder import Decoder
 from amaze.protocol.codec.encoder import Encoder, TooLarge
-from amaze.protocol.codec.blobs import LARGE, Blob, share
 from amaze.protocol.codec.tree import MAX_DEPTH, Refusal, TooDeep
 
 VERSION = 1
@@ -27,25 +27,33 @@ _GENERAL_ADVICE = "Turn it into plain data, or declare its class with amaze.regi
 
 @dataclass(slots=True)
 class Payload:
-    """A packed message: `[version, digests, body]`, and the large values that it refers to."""
+    """A packed message: `[version, digests, body]`, and the blobs that it refers to."""
 
     head: bytes
-    shared: Sequence[Blob] = ()
+    blobs: Sequence[Blob] = ()
     classes: Sequence[type] = ()
-    """The classes in it, known to the sender only."""
+    """The classes of its values, known to the sender only."""
     dropped: Sequence[str] = ()
     """The paths of the `DropUnsendable` entries that did not cross."""
 
+    @property
+    def digest_list(self) -> str:
+        """The blobs' digests, as the scripts take them."""
+        return " ".join(blob.digest for blob in self.blobs)
+
     def leaves(self) -> list[Blob]:
-        """The large texts and bytes in it, which cost nothing to hold while its values live."""
-        if not self.shared:
+        """The blobs that are single values, and so cost nothing to hold while those values live."""
+        if not self.blobs:
             return []
         _, body = _open(self.head)
-        return [value for value in self.shared if value.digest != body]
+        return [value for value in self.blobs if value.digest != body]
 
 
 def dump(values: Mapping[str, Any], *, to: str, sharing: bool = True) -> Payload:
-    """Pack `values`. Errors name the receiver as `to`, and start paths at the values' names."""
+    """Pack `values`. Errors name the receiver as `to`, and start paths at the values' names.
+
+    With `sharing`, large values become blobs. Without, everything goes into the head.
+    """
     limit = settings.max_payload_bytes()
     encoder = Encoder(limit=limit, sharing=sharing)
     encoded = {}
@@ -64,41 +72,41 @@ def dump(values: Mapping[str, Any], *, to: str, sharing: bool = True) -> Payload
     except Refusal as refusal:
         raise _refused(refusal, name, to) from None
 
-    shared = encoder.shared
+    blobs = encoder.blobs
     body: Any = _pack([[name_of(cls) for cls in encoder.classes], encoded])
-    if len(body) + sum(value.size for value in shared.values()) > limit:
+    if len(body) + sum(value.size for value in blobs.values()) > limit:
         raise _too_large(to, limit)
     if sharing and len(body) >= LARGE:
         whole = share(body)
-        shared[whole.digest], body = whole, whole.digest
-    head = _pack([VERSION, list(shared), body])
-    return Payload(head, list(shared.values()), list(encoder.classes), encoder.dropped)
+        blobs[whole.digest], body = whole, whole.digest
+    head = _pack([VERSION, list(blobs), body])
+    return Payload(head, list(blobs.values()), list(encoder.classes), encoder.dropped)
 
 
 def digests(head: bytes) -> list[str]:
-    """The large values that must be fetched before `head` can be loaded."""
+    """The digests of the blobs that must be fetched before `head` can be loaded."""
     return _open(head)[0]
 
 
 def is_whole(head: bytes) -> bool:
-    """Whether `head` plainly refers to no large value."""
+    """Whether `head` needs no blob, judged by its first bytes alone."""
     return head.startswith(_WHOLE)
 
 
-def load(parcel: Payload, *, at: str, sent: Sequence[type] = ()) -> dict[str, Any]:
-    """Unpack what `dump` packed, and note on the parcel which `DropUnsendable` entries were left out."""
-    _, body = _open(parcel.head)
-    shared = {value.digest: value for value in parcel.shared}
+def load(payload: Payload, *, at: str, sent: Sequence[type] = ()) -> dict[str, Any]:
+    """Unpack what `dump` packed, and note on the payload which `DropUnsendable` entries were left out."""
+    _, body = _open(payload.head)
+    blobs = {value.digest: value for value in payload.blobs}
     try:
-        names, values = _unpack(shared[body].data if isinstance(body, str) else body)
-        decoder = Decoder([ClassName(*name) for name in names], shared, sent)
+        names, values, *_ = _unpack(blobs[body].data if isinstance(body, str) else body)
+        decoder = Decoder([ClassName(*name) for name in names], blobs, sent)
         for name, node in values.items():
             values[name] = decoder.decode(node)
     except Refusal as refusal:
         raise _refused(refusal, name, at) from None
     except Exception as error:
         raise _damaged(error) from error
-    parcel.dropped = decoder.dropped
+    payload.dropped = decoder.dropped
     return values  # type: ignore[no-any-return]
 
 
@@ -122,7 +130,7 @@ def _open(head: bytes) -> tuple[list[str], bytes | str]:
     try:
         version, *rest = _unpack(head)
         if version == VERSION:
-            needed, body = rest
+            needed, body, *_ = rest
             return [str(digest) for digest in needed], body
     except Exception as error:
         raise _damaged(error) from error

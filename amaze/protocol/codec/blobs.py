@@ -1,4 +1,4 @@
-"""Large values, which travel beside a message under the hash of their content.
+"""Blobs: large values, which travel beside a message under the hash of their content.
 
 While any call of a process holds one, the others reuse it. So a document that goes to 500 calls
 is hashed, fetched and decoded once.
@@ -11,7 +11,7 @@ LARGE = 64 * 1024
 
 
 class Blob:
-    """It holds the very object that the state holds, and so takes no memory of its own."""
+    """A large text or bytes. It refers to the state's own object, and so takes no more memory."""
 
     def __init__(self, digest: str, value: str | bytes) -> None:
         self.digest = digest
@@ -34,13 +34,13 @@ _by_identity: WeakValueDictionary[int, Blob] = WeakValueDictionary()
 
 
 def share(value: str | bytes) -> Blob:
-    shared = _by_identity.get(id(value))
-    if shared is None or shared.value is not value:
+    blob = _by_identity.get(id(value))
+    if blob is None or blob.value is not value:
         data = _encoded(value)
-        shared = _by_identity[id(value)] = Blob(hashlib.sha256(data).hexdigest(), value)
-        shared.size = len(data)
-        _by_digest.setdefault(shared.digest, shared)
-    return shared
+        blob = _by_identity[id(value)] = Blob(hashlib.sha256(data).hexdigest(), value)
+        blob.size = len(data)
+        _by_digest.setdefault(blob.digest, blob)
+    return blob
 
 
 def held(digest: str) -> Blob | None:

@@ -26,7 +26,7 @@ class ClassName(NamedTuple):
     module: str
     qualname: str
     shape: int
-    """A checksum of bases and fields, to tell apart strangers that share a name."""
+    """A checksum of bases and fields, to tell apart unrelated classes that share a name."""
     script: str
     """For a class of `__main__`: the name under which another process would import it."""
 
@@ -46,7 +46,7 @@ def name_of(cls: type) -> ClassName:
 
 
 def find(name: ClassName, sent: Sequence[type] = ()) -> type | None:
-    """The class that `name` means here. Of several twins, one that we `sent` wins."""
+    """The class that `name` means here. Among lookalikes, one in `sent` wins."""
     for cls in sent:
         if _is_twin(cls, name):
             return cls
@@ -82,6 +82,7 @@ def _exported(module: str, qualname: str) -> type | None:
 
 
 def _is_twin(cls: type, name: ClassName) -> bool:
+    """Whether `cls` has that name and shape, allowing for a script that is imported elsewhere."""
     return (
         cls.__qualname__ == name.qualname
         and (cls.__module__ == name.module or MAIN in (cls.__module__, name.module))

@@ -8,14 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from amaze.protocol.codec import classes
-from amaze.protocol.codec import conversions
-from amaze.protocol.codec import exceptions
-from amaze.protocol.codec import http
-from amaze.protocol.codec import layout
-from amaze.protocol.codec import tree
-from amaze.protocol.codec.classes import ClassName
+from amaze.protocol.codec import classes, conversions, exceptions, http, layout, tree
 from amaze.protocol.codec.blobs import Blob
+from amaze.protocol.codec.classes import ClassName
 from amaze.protocol.codec.tree import Placeholder, Refusal, Tree
 
 _NOT_LOADED = (
@@ -29,14 +24,14 @@ class Decoder:
     """Decodes one message. A tree of the wrong shape raises whatever error it leads to."""
 
     def __init__(
-        self, names: list[ClassName], shared: Mapping[str, Blob], sent: Sequence[type]
+        self, names: list[ClassName], blobs: Mapping[str, Blob], sent: Sequence[type]
     ) -> None:
         self.dropped: list[str] = []
         self._names = names
         self._found: dict[int, type | None] = {}
-        self._shared = shared
+        self._blobs = blobs
         self._sent = sent
-        self._lossy = False
+        self._tolerant = False
 
     def decode(self, node: Tree) -> Any:
         try:
@@ -44,7 +39,7 @@ class Decoder:
                 return _BY_TAG[node[0]](self, node)
             return self._entries(node, Refusal.under_key) if type(node) is dict else node
         except Refusal as refusal:
-            if self._lossy:
+            if self._tolerant:
                 return Placeholder(f"<{refusal.type_name}>")
             raise
 
@@ -154,14 +149,14 @@ class Decoder:
             _set(error, "__cause__", cause)
         return error
 
-    def _loosely(self, node: Tree) -> Any:
-        before, self._lossy = self._lossy, True
+    def _best_effort(self, node: Tree) -> Any:
+        before, self._tolerant = self._tolerant, True
         try:
             return self.decode(node[1])
         finally:
-            self._lossy = before
+            self._tolerant = before
 
-    def _sparse(self, node: Tree) -> dict[str, Any]:
+    def _drop_unsendable(self, node: Tree) -> dict[str, Any]:
         entries = {}
         for key, item in node[2].items():
             try:
@@ -178,8 +173,8 @@ _BY_TAG: dict[int, Callable[[Decoder, Tree], Any]] = {
     tree.FROZENSET: lambda self, node: frozenset(self._list(node)),
     tree.DICT: Decoder._dict,
     tree.BIG_INT: lambda self, node: int(node[1], 16),
-    tree.SHARED_TEXT: lambda self, node: self._shared[node[1]].text,
-    tree.SHARED_BYTES: lambda self, node: self._shared[node[1]].data,
+    tree.BLOB_TEXT: lambda self, node: self._blobs[node[1]].text,
+    tree.BLOB_BYTES: lambda self, node: self._blobs[node[1]].data,
     tree.CONVERTED: Decoder._converted,
     tree.CLASS: lambda self, node: self._class(node[1], layout.is_data_class),
     tree.ENUM: Decoder._enum,
@@ -187,8 +182,8 @@ _BY_TAG: dict[int, Callable[[Decoder, Tree], Any]] = {
     tree.RECORD: Decoder._record,
     tree.DERIVED: Decoder._derived,
     tree.EXCEPTION: Decoder._exception,
-    tree.LOSSY: Decoder._loosely,
-    tree.SPARSE: Decoder._sparse,
+    tree.BEST_EFFORT: Decoder._best_effort,
+    tree.DROP_UNSENDABLE: Decoder._drop_unsendable,
     tree.PLACEHOLDER: lambda self, node: Placeholder(str(node[1])),
     tree.HTTP: lambda self, node: http.rebuild(node[1], node[2]),
 }

@@ -9,13 +9,16 @@ from typing import Any
 from langgraph.errors import GraphBubbleUp
 from pydantic import BaseModel
 
-from amaze.protocol.codec import conversions
-from amaze.protocol.codec import exceptions
-from amaze.protocol.codec import http
-from amaze.protocol.codec import layout
-from amaze.protocol.codec import tree
+from amaze.protocol.codec import conversions, exceptions, http, layout, tree
 from amaze.protocol.codec.blobs import LARGE, Blob, share
-from amaze.protocol.codec.tree import BestEffort, Placeholder, Refusal, DropUnsendable, TooDeep, Tree
+from amaze.protocol.codec.tree import (
+    BestEffort,
+    DropUnsendable,
+    Placeholder,
+    Refusal,
+    TooDeep,
+    Tree,
+)
 
 _ATOMS = frozenset((type(None), bool, float))
 _SEQUENCE_TAGS = {list: tree.LIST, tuple: tree.TUPLE, set: tree.SET, frozenset: tree.FROZENSET}
@@ -31,14 +34,14 @@ class Encoder:
 
     def __init__(self, *, limit: float, sharing: bool) -> None:
         self.classes: dict[type, int] = {}
-        self.shared: dict[str, Blob] = {}
+        self.blobs: dict[str, Blob] = {}
         self.dropped: list[str] = []
         self._room = limit
         self._sharing = sharing
-        self._lossy = False
+        self._tolerant = False
         self._open_errors: list[BaseException] = []
         self._credentials: dict[str, str] = {}
-        # By id. Each value is kept, so that no other can take its id.
+        # The large values seen so far, by id. Each is kept, so that no other can take its id.
         self._known: dict[int, tuple[str | bytes, Tree]] = {}
 
     def encode(self, value: Any, depth: int = 0) -> Tree:
@@ -64,7 +67,7 @@ class Encoder:
                 return [tree.CONVERTED, conversion.name, plain]
             return _method_for(cls)(self, value, depth + 1)
         except Refusal as refusal:
-            if self._lossy and not isinstance(refusal, TooDeep):
+            if self._tolerant and not isinstance(refusal, TooDeep):
                 return [tree.PLACEHOLDER, f"<{refusal.type_name}>"]
             raise
 
@@ -84,11 +87,11 @@ class Encoder:
         if known := self._known.get(id(value)):
             return known[1]
         self.spend(len(value))
-        shared = share(value)
-        if shared.digest in self.shared:
+        blob = share(value)
+        if blob.digest in self.blobs:
             self._room += len(value)
-        self.shared[shared.digest] = shared
-        node = [tree.SHARED_TEXT if isinstance(value, str) else tree.SHARED_BYTES, shared.digest]
+        self.blobs[blob.digest] = blob
+        node = [tree.BLOB_TEXT if isinstance(value, str) else tree.BLOB_BYTES, blob.digest]
         self._known[id(value)] = value, node
         return node
 
@@ -189,10 +192,10 @@ class Encoder:
                 self._hide(exceptions.text_of(error)),
                 [encode(argument, depth) for argument in exceptions.arguments(error)],
                 {
-                    name: self._loosely(BestEffort(self._hide(item)), depth)
+                    name: self._best_effort(BestEffort(self._hide(item)), depth)
                     for name, item in exceptions.attributes(error).items()
                 },
-                self._loosely(BestEffort(error.__cause__), depth),
+                self._best_effort(BestEffort(error.__cause__), depth),
             ]
         finally:
             self._open_errors.pop()
@@ -202,36 +205,39 @@ class Encoder:
         return http.hide(value, self._credentials) if type(value) is str else value
 
     def _argument(self, argument: Any, depth: int) -> Tree:
-        encoded = self._loosely(BestEffort(self._hide(argument)), depth)
+        encoded = self._best_effort(BestEffort(self._hide(argument)), depth)
         if type(encoded[1]) is list and encoded[1][0] == tree.PLACEHOLDER:
-            # It is part of the error's message.
+            # The argument is part of the error's message.
             return [tree.PLACEHOLDER, self._hide(exceptions.text_of(argument))]
         return encoded
 
     def _http(self, message: Any, depth: int) -> Tree:
-        if not self._lossy:
+        if not self._tolerant:
             return self._refuse(message, depth)
         return [tree.HTTP, http.library_of(type(message)), http.describe(message)]
 
-    def _loosely(self, lossy: BestEffort, depth: int) -> Tree:
-        before, self._lossy = self._lossy, True
+    def _best_effort(self, wrapper: BestEffort, depth: int) -> Tree:
+        before, self._tolerant = self._tolerant, True
         try:
-            return [tree.LOSSY, self.encode(lossy.value, depth)]
+            return [tree.BEST_EFFORT, self.encode(wrapper.value, depth)]
         except TooDeep:
-            return [tree.LOSSY, [tree.PLACEHOLDER, f"<{layout.type_name(type(lossy.value))}>"]]
+            return [
+                tree.BEST_EFFORT,
+                [tree.PLACEHOLDER, f"<{layout.type_name(type(wrapper.value))}>"],
+            ]
         finally:
-            self._lossy = before
+            self._tolerant = before
 
-    def _sparse(self, sparse: DropUnsendable, depth: int) -> Tree:
+    def _drop_unsendable(self, wrapper: DropUnsendable, depth: int) -> Tree:
         encoded = {}
-        for key, item in sparse.entries.items():
+        for key, item in wrapper.entries.items():
             try:
                 if not isinstance(key, str):
                     raise Refusal
                 encoded[str.__str__(key)] = self.encode(item, depth)
             except Refusal:
-                self.dropped.append(sparse.path_of(key))
-        return [tree.SPARSE, sparse.name, encoded]
+                self.dropped.append(wrapper.path_of(key))
+        return [tree.DROP_UNSENDABLE, wrapper.name, encoded]
 
     def _placeholder(self, placeholder: Placeholder, depth: int) -> Tree:
         return [tree.PLACEHOLDER, placeholder.text]
@@ -245,8 +251,8 @@ _Method = Callable[[Encoder, Any, int], Tree]
 _BY_TYPE: dict[type, _Method] = {
     **dict.fromkeys(_SEQUENCE_TAGS, Encoder._sequence),
     dict: Encoder._dict,
-    BestEffort: Encoder._loosely,
-    DropUnsendable: Encoder._sparse,
+    BestEffort: Encoder._best_effort,
+    DropUnsendable: Encoder._drop_unsendable,
     Placeholder: Encoder._placeholder,
 }
 

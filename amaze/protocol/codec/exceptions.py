@@ -7,8 +7,7 @@ from pydantic_core import PydanticCustomError, ValidationError
 from pydantic_core.core_schema import ErrorType
 
 from amaze.errors import RemoteNodeInvokeError
-from amaze.protocol.codec import classes
-from amaze.protocol.codec import http
+from amaze.protocol.codec import classes, http
 from amaze.protocol.codec.classes import ClassName
 from amaze.protocol.codec.layout import attributes_of, native_base, own_attributes, set_attributes
 
@@ -76,7 +75,7 @@ def rebuild(
     state: dict[str, Any],
     sent: Sequence[type],
 ) -> BaseException:
-    """The error as its own type, or else as a stand-in for the nearest ancestor that we have."""
+    """The error as its own type, or else as a stand-in for the nearest ancestor loaded here."""
     for name in names:
         cls = classes.find(name, sent)
         if cls is None or not issubclass(cls, BaseException):

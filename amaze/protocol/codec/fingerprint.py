@@ -7,9 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from amaze.protocol.codec import conversions
-from amaze.protocol.codec import exceptions
-from amaze.protocol.codec import layout
+from amaze.protocol.codec import conversions, exceptions, layout
 
 
 def fingerprint(value: object) -> str:

@@ -23,7 +23,7 @@ CONTENT: dict[type, type] = {
     **dict.fromkeys((tuple, frozenset, list, set, deque), list),
     **dict.fromkeys((dict, OrderedDict, defaultdict), dict),
 }
-"""The plain type that holds the content of each of those."""
+"""The plain type that holds the content of each built-in base."""
 
 _BUILT_IN_C = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeAlias
 
+from amaze.protocol.released import released_in
+
 Tree: TypeAlias = Any
 
 MAX_DEPTH: Final = 100
@@ -20,8 +22,8 @@ SET: Final = 2
 FROZENSET: Final = 3
 DICT: Final = 4
 BIG_INT: Final = 5
-SHARED_TEXT: Final = 6
-SHARED_BYTES: Final = 7
+BLOB_TEXT: Final = 6
+BLOB_BYTES: Final = 7
 CONVERTED: Final = 8
 CLASS: Final = 9
 ENUM: Final = 10
@@ -29,8 +31,8 @@ MODEL: Final = 11
 RECORD: Final = 12
 DERIVED: Final = 13
 EXCEPTION: Final = 14
-LOSSY: Final = 15
-SPARSE: Final = 16
+BEST_EFFORT: Final = 15
+DROP_UNSENDABLE: Final = 16
 PLACEHOLDER: Final = 17
 HTTP: Final = 18
 
@@ -51,6 +53,7 @@ class DropUnsendable(NamedTuple):
         return Refusal().under_key(key).path(self.name)
 
 
+@released_in("amaze.wire.tree")
 @dataclass(frozen=True, repr=False)
 class Placeholder:
     """Stands for a live object that stayed in the other process."""

@@ -1,6 +1,6 @@
--- Keeps a large value for a call. Returns 1 if Redis has its data already.
+-- Keeps a blob for a call. Returns 1 if Redis has its data already.
 local call, digest = unpack(ARGV, 4)
-local key = 'amaze:value:' .. digest
+local key = keys.BLOB .. digest
 redis.call('HSET', key, call, 1)
 redis.call('PEXPIRE', key, KEEP)
 -- Noted at once, as the worker may die, or find Redis full, before it stores the outcome.

@@ -1,11 +1,11 @@
 -- Returns each node's queue, live members, waiting calls, and the oldest wait (-1 for none).
 local nodes = {}
-for i, queue in ipairs(redis.call('ZRANGE', 'amaze:nodes', 0, -1)) do
+for i, queue in ipairs(redis.call('ZRANGE', keys.QUEUES, 0, -1)) do
   local members = {}
   for _, worker in ipairs((live_workers(queue))) do
-    members[#members + 1] = redis.call('GET', 'amaze:member:' .. worker) or nil
+    members[#members + 1] = redis.call('GET', keys.MEMBER .. worker) or nil
   end
-  local held = 'amaze:held:' .. queue
+  local held = keys.HELD .. queue
   local depth, oldest = redis.call('ZCARD', held), math.huge
   for step = 0, 9, 3 do
     local list = list_of(queue, step)

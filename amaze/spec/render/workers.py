@@ -3,11 +3,11 @@
 import hashlib
 import shlex
 
+from amaze.protocol.names import queue_name
 from amaze.spec.agent import Agent, Node
 from amaze.spec.config import ProjectFile
 from amaze.spec.render.module import Module
 from amaze.spec.render.text import literal, number
-from amaze.protocol.names import queue_name
 
 
 def remote_nodes(top: Agent) -> list[tuple[Agent, Node]]:

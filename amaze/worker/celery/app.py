@@ -14,15 +14,14 @@ from click.core import ParameterSource
 
 from amaze import settings
 from amaze.errors import BrokerUnavailable
-from amaze.redis import address
-from amaze.redis import connection
-from amaze.redis import scripts
+from amaze.protocol import keys
+from amaze.redis import address, connection
 from amaze.redis.address import Address
 from amaze.worker.celery import flower
 
 
 class _ListedConsumer(kombu.Consumer):
-    """Lists the queues for `celery inspect`. Our intake is what takes messages from them."""
+    """Lists the queues for `celery inspect`. The `Fetcher` is what takes messages from them."""
 
     auto_declare = False
 
@@ -62,7 +61,7 @@ class _Messaging(AMQP):
 
 
 class App(Celery):
-    """Celery lets `CELERY_BROKER_URL` override any setting, which would strand a driver's calls."""
+    """Ignores `CELERY_BROKER_URL`, which could lead a worker away from its drivers' broker."""
 
     discovers = True
     """Whether the worker imports handlers, or serves only those that are registered already."""
@@ -91,11 +90,11 @@ class App(Celery):
         control = f"{self.conf.control_exchange}.pidbox"
         try:
             with connection.client(where) as client, client.pubsub() as listener:
-                for key in (*queues, f"_kombu.binding.{control}", "_kombu.binding_deadlines"):
+                for key in (*queues, keys.KOMBU_BINDING + control, keys.KOMBU_DEADLINES):
                     client.exists(key)
                 client.evalsha(client.script_load("return 0"), 0)
-                client.xread({"amaze:inbox:check": 0})
-                listener.subscribe("amaze:alive:check")
+                client.xread({keys.INBOX + "check": 0})
+                listener.subscribe(keys.ALIVE + "check")
                 listener.psubscribe(f"/{where.db}.{control}")
                 for _ in range(2):
                     listener.get_message(timeout=connection.TIMEOUT)
@@ -142,7 +141,7 @@ class App(Celery):
             "broker_connection_retry_on_startup": True,
             "redis_backend_use_ssl": where.tls or None,
             "result_backend_transport_options": options,
-            "result_expires": scripts.KEEP_SECONDS,
+            "result_expires": keys.KEEP_SECONDS,
             "worker_prefetch_multiplier": 1,
             # Celery's stand-ins have no descriptor, so a handler could not hand them to a child.
             "worker_redirect_stdouts": False,

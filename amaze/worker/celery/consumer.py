@@ -1,4 +1,7 @@
-"""Hands the messages that our intake pops to Celery, which runs them as it runs any task."""
+"""Hands the messages that the `Fetcher` pops to Celery, which runs them as it runs any task.
+
+Celery's strategy passes each to the pool, where its tracer calls `CallTask.run`.
+"""
 
 import contextlib
 import socket
@@ -9,12 +12,12 @@ from typing import Any
 from celery.concurrency import prefork
 from celery.worker import consumer, state
 
-from amaze.worker.fetcher import Delivery
-from amaze.worker.celery import control
 from amaze.worker.attempt import Attempt
+from amaze.worker.celery import control
 from amaze.worker.celery.pool import AsyncioPool
+from amaze.worker.celery.task import CLAIMED, CallTask
+from amaze.worker.fetcher import Delivery
 from amaze.worker.slots import Slots
-from amaze.worker.celery.task import CLAIMED
 
 _RECONNECT_DELAY = 0.2
 _REAP_EVERY = 0.5
@@ -38,11 +41,13 @@ class Consumer(consumer.Consumer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._waiting: deque[tuple[Delivery, Message]] = deque()
+        """Messages on their way to one of Celery's own pools, in which each claims its call."""
         self._claimed: deque[tuple[Delivery, Message]] = deque()
+        """Messages on their way to `AsyncioPool`, with their calls claimed."""
         self._reaping: Any = None
-        self._bell, self._ringer = socket.socketpair()
-        self._bell.setblocking(False)
-        self._ringer.setblocking(False)
+        self._wake_up, self._waker = socket.socketpair()
+        self._wake_up.setblocking(False)
+        self._waker.setblocking(False)
         control.adapt(self)
 
     @property
@@ -50,17 +55,17 @@ class Consumer(consumer.Consumer):
         return self.controller.slots  # type: ignore[no-any-return]
 
     def deliver(self, deliveries: list[Delivery]) -> None:
-        """From the link's thread."""
+        """Take popped messages, on the I/O thread."""
         for delivery in deliveries:
             self.slots.take()
             message = Message(delivery)
             if isinstance(self.pool, AsyncioPool):
                 self._claim_first(delivery, message)
             else:
-                # The process that runs it claims it. Such pools take tasks only on Celery's hub.
+                # Celery's own pools take tasks only on its main thread, so wake that.
                 self._waiting.append((delivery, message))
                 with contextlib.suppress(BlockingIOError):
-                    self._ringer.send(b"\0")
+                    self._waker.send(b"\0")
 
     def hand_back(self) -> None:
         """Return to their queues the messages that have not reached the pool."""
@@ -70,7 +75,7 @@ class Consumer(consumer.Consumer):
 
     def register_with_event_loop(self, hub: Any) -> None:
         super().register_with_event_loop(hub)
-        hub.add_reader(self._bell, self._on_bell)
+        hub.add_reader(self._wake_up, self._on_wake_up)
         if isinstance(self.pool, prefork.TaskPool):
             # Celery would hold a dead child's slot for 10 to 15 s, in case its result still comes.
             self.pool._pool.lost_worker_timeout = _REAP_EVERY
@@ -80,14 +85,14 @@ class Consumer(consumer.Consumer):
 
     def on_close(self) -> None:
         # Celery now forgets the tasks that no process has accepted. Their drivers send them again.
-        # Our own pool accepts a task as it gets it, on another thread.
+        # `AsyncioPool` accepts a task as it gets it, on another thread.
         if not isinstance(self.pool, AsyncioPool):
             for request in set(state.reserved_requests) - set(state.active_requests):
                 request.acknowledge()
         super().on_close()
 
     def ensure_connected(self, conn: Any) -> Any:
-        """Reconnect quickly and quietly: the link logs an outage, once."""
+        """Reconnect quickly and quietly: the `BrokerClient` logs an outage, once."""
         while True:
             state.maybe_shutdown()
             try:
@@ -105,14 +110,14 @@ class Consumer(consumer.Consumer):
         time.sleep(_RECONNECT_DELAY)
 
     def _claim_first(self, delivery: Delivery, message: Message) -> None:
-        """Claiming here saves two trips between threads, and hides stale messages from Celery."""
-        task = self.app.tasks[delivery.queue]
+        """Claim before Celery sees the message, to save two trips between threads."""
+        task: CallTask = self.app.tasks[delivery.queue]
         attempt = task.new_attempt(delivery.call_id, message.body[1]["attempt"])
         message.headers[CLAIMED] = attempt
         self.pool.expected.add(message)
 
         def on_reply(_: object) -> None:
-            if not attempt.granted:
+            if not attempt.claim.granted:
                 attempt.abandon()
                 self.slots.release()
                 self.pool.expected.discard(message)
@@ -122,7 +127,7 @@ class Consumer(consumer.Consumer):
             if len(self._claimed) <= 1:
                 self.pool.loop.call_soon_threadsafe(self._start_claimed)
 
-        attempt.acquire().add_done_callback(on_reply)
+        attempt.claim.acquire().add_done_callback(on_reply)
 
     def _start_claimed(self) -> None:
         while self._claimed:
@@ -131,12 +136,14 @@ class Consumer(consumer.Consumer):
             self.pool.expected.discard(message)
         self.slots.mark_started()
 
-    def _on_bell(self) -> None:
-        self._bell.recv(4096)
+    def _on_wake_up(self) -> None:
+        self._wake_up.recv(4096)
         while self._waiting:
             self._dispatch(*self._waiting.popleft())
 
     def _dispatch(self, delivery: Delivery, message: Message) -> None:
+        """Give the message to Celery, which calls `release` when the task is over."""
+
         def release(*_: object) -> None:
             if isinstance(attempt := message.headers.pop(CLAIMED, None), Attempt):
                 attempt.abandon()

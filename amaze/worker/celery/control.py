@@ -8,7 +8,7 @@ from celery.worker import control
 from celery.worker.consumer import Control
 from redis.exceptions import OutOfMemoryError
 
-from amaze.worker.celery.task import NodeTask
+from amaze.worker.celery.task import CallTask
 
 _RETRY_SECONDS = 1
 
@@ -21,7 +21,7 @@ def adapt(consumer: Any) -> None:
 
 
 def _start_when_there_is_room(step: Any) -> None:
-    """Listening for commands takes a write. A worker that waited for that would free no memory."""
+    """Listening for commands takes a write, which a full Redis refuses. Work goes on meanwhile."""
 
     def start(consumer: Any) -> None:
         try:
@@ -38,10 +38,10 @@ def _start_when_there_is_room(step: Any) -> None:
 
 
 def _revoke(state: Any, task_id: Any, terminate: bool = False, **options: Any) -> Any:
-    """Celery only remembers the id, and a worker that starts later would run the call."""
-    task = next(task for task in state.app.tasks.values() if isinstance(task, NodeTask))
+    """Also end the call in Redis. Celery only remembers its id, which a new worker would lack."""
+    task = next(task for task in state.app.tasks.values() if isinstance(task, CallTask))
     for call_id in maybe_list(task_id) or ():
-        task.station().claims.revoke(str(call_id), terminate=bool(terminate))
+        task.revoke(str(call_id), terminate=bool(terminate))
     return control.revoke(state, task_id, terminate, **options)
 
 
@@ -52,5 +52,5 @@ def _terminate(state: Any, signal: Any, task_id: Any, **_: Any) -> Any:
 @signals.task_revoked.connect  # type: ignore[untyped-decorator]
 def _end_discarded_call(sender: Any, request: Any, **_: object) -> None:
     """Celery discards the next attempt of a call that was revoked while it ran."""
-    if isinstance(sender, NodeTask):
-        sender.station().claims.revoke(request.id, terminate=True)
+    if isinstance(sender, CallTask):
+        sender.revoke(request.id, terminate=True)

@@ -5,9 +5,7 @@ from typing import Any
 import click
 from celery.utils.functional import maybe_list
 
-from amaze.redis import connection
-from amaze.redis import scripts
-from amaze.redis import clients as station
+from amaze.redis import clients, connection, scripts
 
 
 def prepare(sender: Any, **_: object) -> None:
@@ -18,21 +16,21 @@ def prepare(sender: Any, **_: object) -> None:
 
         # Flower binds every interface by default, and asks for no password.
         options.address = options.address or "127.0.0.1"
-        # It reads results through Celery's default app.
+        # Flower reads results through Celery's default app.
         sender.set_default()
         sender.serves_flower = True
 
 
 def end_calls(broker_url: str, task_ids: Any, *, running: bool) -> None:
     """End calls through their records, as there may be no worker to hear Celery's command."""
-    place = station.enter(broker_url)
+    client = clients.acquire(broker_url)
 
     async def end() -> None:
         for call_id in maybe_list(task_ids) or ():
             encoded = str(call_id).encode(errors="replace")
-            await place.link.run(scripts.REVOKE, encoded, int(running))
+            await client.commands.run(scripts.REVOKE, encoded, int(running))
 
     try:
-        place.link.submit(end()).result(connection.TIMEOUT)
+        client.io.submit(end()).result(connection.TIMEOUT)
     finally:
-        place.leave()
+        clients.release(client)

@@ -7,42 +7,24 @@ call is under way, so Celery's signals, events and instrumentation work as in an
 import asyncio
 import contextlib
 import os
-import sys
 import threading
 import time
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import ContextVar
+from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from celery.concurrency.base import BasePool
 from celery.worker import state
 from greenlet import getcurrent, greenlet
 
-T = TypeVar("T")
+from amaze.worker.threads import new_loop
 
-threads: ContextVar[set[Future[Any]] | None] = ContextVar("amaze_threads", default=None)
-"""The work that the current call has handed to threads, which cancelling it cannot stop."""
+T = TypeVar("T")
 
 _own_loops = threading.local()
 
 
-class _Threads(ThreadPoolExecutor):
-    """The slots bound how many handlers run. A limit here could starve one's own `@task`."""
-
-    def __init__(self) -> None:
-        super().__init__(sys.maxsize, thread_name_prefix="amaze-handler")
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future = super().submit(fn, *args, **kwargs)
-        if (busy := threads.get()) is not None:
-            busy.add(future)
-            future.add_done_callback(busy.discard)
-        return future
-
-
 class _Tracer(greenlet):
-    """The greenlet of one task."""
+    """The greenlet in which Celery traces one task."""
 
 
 class AsyncioPool(BasePool):
@@ -50,7 +32,7 @@ class AsyncioPool(BasePool):
     body_can_be_buffer = True
 
     def on_start(self) -> None:
-        self.loop = _new_loop()
+        self.loop = new_loop()
         self.expected: set[object] = set()
         """Calls that are being claimed for this pool, which a warm shutdown must wait for too."""
         self._running = 0
@@ -89,15 +71,9 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
     tracer = getcurrent()
     if not isinstance(tracer, _Tracer):
         if getattr(_own_loops, "pid", None) != os.getpid():
-            _own_loops.pid, _own_loops.loop = os.getpid(), _new_loop()
+            _own_loops.pid, _own_loops.loop = os.getpid(), new_loop()
         return _own_loops.loop.run_until_complete(work)  # type: ignore[no-any-return]
     task = asyncio.get_running_loop().create_task(work)
     task.add_done_callback(tracer.switch)
     tracer.parent.switch()
     return task.result()
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    loop.set_default_executor(_Threads())
-    return loop

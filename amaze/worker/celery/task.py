@@ -1,4 +1,4 @@
-"""The Celery task of one node."""
+"""The Celery task of one queue. Celery calls its `run` for each message, which runs an `Attempt`."""
 
 import os
 from typing import Any
@@ -9,10 +9,10 @@ from celery.exceptions import Ignore
 from celery.worker import request
 
 from amaze import tracing
-from amaze.redis import clients as station
-from amaze.redis.clients import Station
-from amaze.worker.celery import pool
+from amaze.redis import clients, scripts
+from amaze.redis.client import BrokerClient
 from amaze.worker.attempt import Attempt, ServedQueue
+from amaze.worker.celery import pool
 
 CLAIMED = "amaze_attempt"
 """The header in which the consumer passes on an attempt that it has claimed already."""
@@ -24,29 +24,29 @@ class CallFailed(Exception):
 
 class _Request(request.Request):
     def on_failure(self, exc_info: Any, *args: Any, **kwargs: Any) -> Any:
-        """Celery sends no event for an ignored task, which Flower would show as started for good.
+        """Report an ignored task as revoked, or Flower would show it as started for good.
 
-        If another attempt ends the call, Flower ranks its success or failure above this.
+        If another attempt ends the call, Flower ranks its success or failure above "revoked".
         """
         if exc_info.type is Ignore and not self._already_revoked:
             self.send_event("task-revoked", terminated=False, signum=None, expired=False)
         return super().on_failure(exc_info, *args, **kwargs)
 
 
-class NodeTask(celery.Task):
+class CallTask(celery.Task):
     Request = _Request
     acks_late = True
     throws = (CallFailed,)
     typing = False
 
-    def __init__(self, app: Any, post: ServedQueue) -> None:
-        self.name = post.handler.queue
-        self.post = post
+    def __init__(self, app: Any, served: ServedQueue) -> None:
+        self.name = served.handler.queue
+        self.served = served
         # The script that ends a call stores its result, and only if the attempt still counts.
         self.backend = DisabledBackend(app)
-        self._stations: dict[int, Station] = {}
+        self._clients: dict[int, BrokerClient] = {}
 
-    def run(self, wire: int, attempt: int) -> str:
+    def run(self, wire: int, attempt: int, **_: object) -> str:
         claimed = getattr(self.request, CLAIMED, None)
         if not isinstance(claimed, Attempt):
             claimed = self.new_attempt(self.request.id, attempt)
@@ -63,10 +63,15 @@ class NodeTask(celery.Task):
         return outcome.kind
 
     def new_attempt(self, call_id: str, number: int) -> Attempt:
-        return Attempt(self.post, self.station(), call_id, number)
+        return Attempt(self.served, self.client(), call_id, number)
 
-    def station(self) -> Station:
+    def revoke(self, call_id: str, *, terminate: bool) -> None:
+        """End a call that waits, or with `terminate` one that any worker runs."""
+        encoded = call_id.encode(errors="replace")  # Typed at a terminal, it may not be UTF-8.
+        self.client().io.soon(self.client().commands.run, scripts.REVOKE, encoded, int(terminate))
+
+    def client(self) -> BrokerClient:
         """Each child of a prefork worker holds its own lease, so its death alone is a takeover."""
-        if (pid := os.getpid()) not in self._stations:
-            self._stations[pid] = station.enter(self.app.broker_url)
-        return self._stations[pid]
+        if (pid := os.getpid()) not in self._clients:
+            self._clients[pid] = clients.acquire(self.app.broker_url)
+        return self._clients[pid]

@@ -1,4 +1,4 @@
-"""The worker's side of one execution: a config that works as the node's own on the driver does."""
+"""Builds a handler's config from the driver's snapshot, with a proxy for each live object."""
 
 import functools
 import itertools
@@ -16,129 +16,125 @@ from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import ExecutionInfo, RunControl, Runtime, ServerInfo
 
-from amaze.worker.langgraph import relays as callbacks
-from amaze.worker.langgraph import streams
-from amaze.driver.langgraph import user
-from amaze.worker.langgraph.cache import DriverCache
-from amaze.worker.rpc import Channel
-from amaze.worker.langgraph.proxies import DriverSaver, DriverStore
-from amaze.protocol import frames
+from amaze.handlers import user
+from amaze.protocol.callbacks import CallbackKind
 from amaze.protocol.codec.tree import BestEffort
+from amaze.protocol.job import ConfigSnapshot
+from amaze.protocol.operations import Operation
+from amaze.worker.langgraph import relays, streams
+from amaze.worker.langgraph.proxies import DriverCache, DriverSaver, DriverStore
+from amaze.worker.rpc import Channel
 
 _CONTEXT_KEY = "__amaze_runtime_context__"
 _MODES_WITH_CONFIGS = ("checkpoints", "debug", "tasks")
 
 
 class WorkerContext:
-    def __init__(self, job: dict[str, Any], line: Channel) -> None:
-        self._job = job
-        self._line = line
-        self._writes: list[tuple[str, Any]] = []
-        self._streams: dict[str, Any] = {}
-        self._answers_told = len(job.get("resume", ()))
-        self._answer = job.get("answer")
-        self._manager = self._callbacks(**job["callbacks"])
-        self.drivers_callbacks = list(self._manager.handlers)
+    def __init__(self, snapshot: ConfigSnapshot, channel: Channel) -> None:
+        self.writes: list[tuple[str, Any]] = []
+        """The handler's channel writes that the driver has yet to apply."""
+        self._snapshot = snapshot
+        self._channel = channel
+        self._answers_told = len(snapshot.resume)
+        self._answer = snapshot.answer
+        self._streams = {
+            name: streams.rebuild(name, description, channel)
+            for name, description in snapshot.callbacks.get("streams", {}).items()
+        }
+        self.relays = list(self._streams.values())
         """The callback handlers that stand for the driver's."""
+        for kind, events in snapshot.callbacks.get("relays", ()):
+            self.relays.append(relays.relay(channel, CallbackKind(*kind), events))
 
     def config(self, call_task: Callable[..., Any]) -> RunnableConfig:
-        """It refers to us, so keeping it would leave each call's objects to the collector."""
-        job = self._job
-        config: RunnableConfig = job["options"] | {
-            "metadata": job["metadata"],
-            "callbacks": self._manager,
-            "configurable": job["configurable"] | self._live_entries(call_task),
+        """The config refers to this context, which must not keep it: that would be a cycle."""
+        snapshot = self._snapshot
+        config: Any = snapshot.options | {
+            "metadata": snapshot.metadata,
+            "callbacks": self._callbacks(),
+            "configurable": snapshot.configurable | self._live_entries(call_task),
         }
-        return config
+        return config  # type: ignore[no-any-return]
 
-    def leavings(self) -> dict[str, Any]:
-        """What `DriverContext.settle` applies before the node ends."""
-        left: dict[str, Any] = {"writes": self._writes} if self._writes else {}
-        for name, handler in self._streams.items():
-            if seen := handler.seen - self._job["callbacks"]["streams"][name][2]:
-                left.setdefault("seen", {})[name] = seen
-        return left
+    def newly_streamed(self) -> dict[str, set[Any]]:
+        """The ids of the messages that were streamed here, which the driver must not repeat."""
+        return {
+            name: seen
+            for name, handler in self._streams.items()
+            if (seen := handler.seen - self._snapshot.callbacks["streams"][name][2])
+        }
 
     def _live_entries(self, call_task: Callable[..., Any]) -> dict[str, Any]:
-        job, line = self._job, self._line
-        live: dict[str, Any] = {keys.CONFIG_KEY_RUNTIME: self._runtime(**job["runtime"])}
-        if "scratchpad" in job:
+        snapshot, channel = self._snapshot, self._channel
+        live: dict[str, Any] = {keys.CONFIG_KEY_RUNTIME: self._runtime()}
+        if snapshot.scratchpad:
             live |= {
-                keys.CONFIG_KEY_SCRATCHPAD: self._scratchpad(*job["scratchpad"]),
+                keys.CONFIG_KEY_SCRATCHPAD: self._scratchpad(*snapshot.scratchpad),
                 keys.CONFIG_KEY_SEND: self._send,
                 # ToolNode looks for the graph's channels in the partial's second argument.
-                keys.CONFIG_KEY_READ: functools.partial(self._read, None, _Channels(line)),
-                keys.CONFIG_KEY_READ_STATE: self._read_state if "sent" in job else None,
+                keys.CONFIG_KEY_READ: functools.partial(self._read, None, _GraphChannels(channel)),
+                keys.CONFIG_KEY_READ_STATE: self._read_state if snapshot.from_send else None,
                 keys.CONFIG_KEY_CALL: call_task,
                 keys.CONFIG_KEY_CHECKPOINTER: None,
             }
-        if "versions" in job:
-            live[keys.CONFIG_KEY_CHECKPOINTER] = DriverSaver(line, job["versions"])
-        if "cache" in job:
-            live[keys.CONFIG_KEY_CACHE] = DriverCache(line) if job["cache"] else None
-        if "stream_modes" in job:
-            live[keys.CONFIG_KEY_STREAM] = StreamProtocol(self._stream, job["stream_modes"])
-        if "replay" in job:
-            live[keys.CONFIG_KEY_REPLAY_STATE] = _DriverReplay(job["replay"], line)
-        for key in job.get("hooks", ()):
-            live[key] = functools.partial(self._hook, key)
+        if snapshot.version_style:
+            live[keys.CONFIG_KEY_CHECKPOINTER] = DriverSaver(channel, snapshot.version_style)
+        if snapshot.cache is not None:
+            live[keys.CONFIG_KEY_CACHE] = DriverCache(channel) if snapshot.cache else None
+        if snapshot.stream_modes is not None:
+            live[keys.CONFIG_KEY_STREAM] = StreamProtocol(self._stream, snapshot.stream_modes)
+        if snapshot.replay is not None:
+            live[keys.CONFIG_KEY_REPLAY_STATE] = _DriverReplay(snapshot.replay, channel)
+        for key in snapshot.hooks:
+            live[key] = functools.partial(channel.tell, Operation.HOOK, key)
         return live
 
-    def _callbacks(
-        self,
-        parent_run_id: bytes | None,
-        metadata: dict[str, Any] | None = None,
-        relays: Sequence[tuple[Any, list[str]]] = (),
-        **manager: Any,
-    ) -> CallbackManager:
-        for name, description in manager.pop("streams", {}).items():
-            self._streams[name] = streams.rebuild(name, description, self._line)
-        handlers = list(self._streams.values())
-        for traits, events in relays:
-            handlers.append(callbacks.relay(self._line, callbacks.CallbackKind(*traits), events))
-        metadata = self._job["metadata"] | (metadata or {})
+    def _callbacks(self) -> CallbackManager:
+        given = self._snapshot.callbacks
+        metadata = self._snapshot.metadata | given.get("metadata", {})
         return CallbackManager(
-            list(handlers),
-            list(handlers),
-            UUID(bytes=parent_run_id) if parent_run_id else None,
+            list(self.relays),
+            list(self.relays),
+            UUID(bytes=parent) if (parent := given["parent_run_id"]) else None,
+            tags=given["tags"],
+            inheritable_tags=given["inheritable_tags"],
             metadata=metadata,
             inheritable_metadata={**metadata},
-            **manager,
         )
 
-    def _runtime(self, **runtime: Any) -> Runtime[Any]:
-        line, context = self._line, self._job["context"]
-        if context is None and isinstance(
-            given := self._job["configurable"].get(_CONTEXT_KEY), dict
-        ):
-            context = SimpleNamespace(**given)
-        if "execution_info" in runtime:
-            runtime["execution_info"] = ExecutionInfo(*runtime["execution_info"])
-        if "server_info" in runtime:
-            assistant_id, graph_id, has_user = runtime["server_info"]
-            person = self._job["configurable"].get(user.CONFIG_KEY) if has_user else None
-            runtime["server_info"] = ServerInfo(assistant_id, graph_id, person)
-        if "store" in runtime:
-            runtime["store"] = DriverStore(line, *runtime["store"])
-        if "drain_reason" in runtime:
-            runtime["control"] = _DriverControl(line, runtime.pop("drain_reason"))
-        if "stream_writer" in runtime:
-            runtime["stream_writer"] = self._write_custom
-        if "heartbeat" in runtime:
-            runtime["heartbeat"] = functools.partial(line.signal, "heartbeat")
-        return Runtime(context=context, **runtime)
+    def _runtime(self) -> Runtime[Any]:
+        channel, snapshot, given = self._channel, self._snapshot, self._snapshot.runtime
+        parts: dict[str, Any] = {"context": snapshot.context, "previous": given.get("previous")}
+        entries = snapshot.configurable.get(_CONTEXT_KEY)
+        if snapshot.context is None and isinstance(entries, dict):
+            parts["context"] = SimpleNamespace(**entries)
+        if "execution_info" in given:
+            parts["execution_info"] = ExecutionInfo(*given["execution_info"])
+        if "server_info" in given:
+            assistant_id, graph_id, has_user = given["server_info"]
+            person = snapshot.configurable.get(user.CONFIG_KEY) if has_user else None
+            parts["server_info"] = ServerInfo(assistant_id, graph_id, person)
+        if "store" in given:
+            parts["store"] = DriverStore(channel, *given["store"])
+        if "drain_reason" in given:
+            parts["control"] = _DriverControl(channel, given["drain_reason"])
+        if "stream_writer" in given:
+            parts["stream_writer"] = self._write_custom
+        if "heartbeat" in given:
+            parts["heartbeat"] = functools.partial(channel.signal, Operation.HEARTBEAT)
+        return Runtime(**parts)
 
     def _scratchpad(self, step: int, stop: int, subgraphs: int) -> PregelScratchpad:
         numbers = itertools.count(subgraphs)
 
         def count_subgraph() -> int:
-            self._line.signal("subgraph")
+            self._channel.signal(Operation.SUBGRAPH)
             return next(numbers)
 
         return PregelScratchpad(
             step=step,
             stop=stop,
-            resume=self._job["resume"],
+            resume=list(self._snapshot.resume),
             call_counter=itertools.count().__next__,
             interrupt_counter=itertools.count().__next__,
             subgraph_counter=count_subgraph,
@@ -149,67 +145,66 @@ class WorkerContext:
         # The driver hands out the one answer, or two parallel nodes would both take it.
         if self._answer is None:
             return None
-        answer = self._line.ask("null_resume", consume=consume)
+        answer = self._channel.ask(Operation.NULL_RESUME, consume)
         if answer is None:
             self._answer = None
         return answer
 
     def _send(self, writes: Sequence[tuple[str, Any]]) -> None:
         """Keep writes for the outcome, where a driver that adopts the call finds them too."""
-        for channel, value in writes:
-            self._writes.append((channel, value))
-            if channel == keys.RESUME and len(value) > self._answers_told:
+        for name, value in writes:
+            self.writes.append((name, value))
+            if name == keys.RESUME and len(value) > self._answers_told:
                 self._answers_told = len(value)
-                self._line.tell("resumed", resume=value)
+                self._channel.tell(Operation.RESUMED, value)
 
-    def _read(self, _: None, channels: "_Channels", select: Any, fresh: bool = False) -> Any:
+    def _read(self, _: None, channels: "_GraphChannels", select: Any, fresh: bool = False) -> Any:
         writes: list[tuple[str, Any]] = []
         if fresh:
-            writes, self._writes = self._writes, writes
-        return self._line.ask("read", pin=bool(writes), writes=writes, select=select, fresh=fresh)
+            writes, self.writes = self.writes, writes
+        return self._channel.ask(Operation.READ, writes, select, fresh, pin=bool(writes))
 
     def _read_state(self) -> Any:
-        return self._line.ask("read_state")
-
-    def _hook(self, key: str, argument: Any) -> None:
-        self._line.tell("hook", key=key, argument=argument)
+        return self._channel.ask(Operation.READ_STATE)
 
     def _stream(self, part: tuple[tuple[str, ...], str, Any]) -> None:
         namespace, mode, chunk = part
         chunk = BestEffort(chunk) if mode in _MODES_WITH_CONFIGS else chunk
-        self._line.tell("stream", namespace=namespace, mode=mode, chunk=chunk)
+        self._channel.tell(Operation.STREAM, namespace, mode, chunk)
 
     def _write_custom(self, chunk: Any) -> None:
-        config = var_child_runnable_config.get() or self._job
-        namespace = config["configurable"][keys.CONFIG_KEY_CHECKPOINT_NS]
-        self._line.tell("custom", namespace=namespace, chunk=chunk)
+        config = var_child_runnable_config.get()
+        configurable = config["configurable"] if config else self._snapshot.configurable
+        self._channel.tell(Operation.CUSTOM, configurable[keys.CONFIG_KEY_CHECKPOINT_NS], chunk)
 
 
-class _Channels:
-    def __init__(self, line: Channel) -> None:
-        self._line = line
+class _GraphChannels:
+    """The names of the graph's channels, fetched only if someone looks."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
 
     def __iter__(self) -> Iterator[str]:
-        yield from self._line.ask("channels")
+        yield from self._channel.ask(Operation.CHANNELS)
 
 
 class _DriverReplay(ReplayState):
-    def __init__(self, checkpoint_id: str, line: Channel) -> None:
+    def __init__(self, checkpoint_id: str, channel: Channel) -> None:
         super().__init__(checkpoint_id)
-        self._line = line
+        self._channel = channel
 
     def _is_first_visit(self, checkpoint_ns: str) -> bool:
-        return bool(self._line.ask("first_visit", namespace=checkpoint_ns))
+        return bool(self._channel.ask(Operation.FIRST_VISIT, checkpoint_ns))
 
 
 class _DriverControl(RunControl):
-    """LangGraph reads it at every step of a subgraph, so the driver pushes and we never ask."""
+    """LangGraph reads this at every step of a subgraph, so the driver sends changes unasked."""
 
-    def __init__(self, line: Channel, reason: str | None) -> None:
+    def __init__(self, channel: Channel, reason: str | None) -> None:
         self._drain_reason = reason
-        self._line = line
-        line.listeners[frames.DRAIN] = super().request_drain
+        self._channel = channel
+        channel.listeners[Operation.DRAIN] = super().request_drain
 
     def request_drain(self, reason: str = "shutdown") -> None:
         super().request_drain(reason)
-        self._line.tell(frames.DRAIN, reason=reason)
+        self._channel.tell(Operation.DRAIN, reason)

@@ -1,6 +1,7 @@
-"""One execution on the worker, of a handler or one of its `@task`s, from job to outcome."""
+"""One execution on the worker, of a handler or one of its `@task`s, from config to outcome."""
 
 import asyncio
+import dataclasses
 import functools
 import time
 import traceback
@@ -14,54 +15,59 @@ from langgraph._internal._constants import CONFIG_KEY_TASK_ID, RESUME
 from langgraph.errors import GraphBubbleUp
 
 from amaze.handlers import current
+from amaze.protocol.codec.exceptions import without_credentials
+from amaze.protocol.job import ConfigSnapshot, Job
+from amaze.protocol.operations import Operation
+from amaze.protocol.outcome import Outcome, PackedOutcome
 from amaze.worker.langgraph import update
 from amaze.worker.langgraph.context import WorkerContext
 from amaze.worker.langgraph.handler import Handler
-from amaze.worker.rpc import Channel
 from amaze.worker.langgraph.progress import Progress
-from amaze.worker.langgraph.subtasks import Tasks
-from amaze.protocol import codec
-from amaze.protocol import frames
-from amaze.protocol.codec.exceptions import without_credentials
-from amaze.protocol.outcome import Outcome, kind_of
+from amaze.worker.langgraph.subtasks import Subtasks
+from amaze.worker.rpc import Channel
 
-_PLUMBING = ("amaze/bridge/", "concurrent/futures/", "langgraph/_internal/", "runnables/config.py")
+_PLUMBING = (
+    *("amaze/worker/langgraph/", "amaze/worker/rpc.py"),
+    *("concurrent/futures/", "langgraph/_internal/", "runnables/config.py"),
+)
+"""A traceback's frames in these files are left out, up to the first frame of the handler."""
 
 
 class Execution:
-    def __init__(self, job: dict[str, Any], line: Channel) -> None:
+    def __init__(
+        self, snapshot: ConfigSnapshot, channel: Channel, idle: tuple[str, float] | None = None
+    ) -> None:
         self.cancelled = False
         self.error: BaseException | None = None
-        self._job = job
-        self._line = line
-        self._guest = WorkerContext(job, line)
-        self._tasks = Tasks(line, Execution, self._guest.drivers_callbacks)
-        self.config = self._guest.config(self._tasks.call)
-        self._progress = Progress(line, *job["idle"]) if "idle" in job else None
+        self.task_id: str | None = snapshot.configurable.get(CONFIG_KEY_TASK_ID)
+        self._channel = channel
+        self._context = WorkerContext(snapshot, channel)
+        self._subtasks = Subtasks(channel, Execution, self._context.relays)
+        self.config = self._context.config(self._subtasks.call)
+        self._progress = Progress(channel, *idle) if idle else None
         self._running: asyncio.Task[Any] | None = None
-        loop = asyncio.get_running_loop()
-        line.listeners[frames.STOP_LANE] = functools.partial(loop.call_soon_threadsafe, self.cancel)
+        on_loop = asyncio.get_running_loop().call_soon_threadsafe
+        channel.listeners[Operation.STOP_LANE] = functools.partial(on_loop, self.cancel)
 
-    @property
-    def task_id(self) -> str | None:
-        return self._job["configurable"].get(CONFIG_KEY_TASK_ID)  # type: ignore[no-any-return]
+    async def run_handler(self, handler: Handler, job: Job) -> Outcome:
+        return await self.run(functools.partial(self._call_handler, handler, job))
 
-    def cancel(self) -> None:
-        """On the event loop's thread. Only the first time counts, so that clean-up can finish."""
-        if self._running and not self.cancelled:
-            self._running.cancel()
-        self.cancelled = True
+    async def _call_handler(self, handler: Handler, job: Job, config: RunnableConfig) -> Any:
+        input = job.input
+        if job.fields and not job.config.from_send:
+            input = handler.project(input, job.fields)
+        if job.mode == "astream" and handler.streams:
+            async for chunk in handler.stream(input, config):
+                self._channel.tell(Operation.CHUNK, chunk, pin=True)
+                if self._progress and job.idle and job.idle[0] == "auto":
+                    self._progress.touch()
+            return None
+        value = await handler.invoke(input, config, asynchronous=job.mode != "invoke")
+        return value if job.root else update.checked(value, handler.queue)
 
-    async def run_handler(self, handler: Handler, notes: dict[str, Any]) -> Outcome:
-        """`notes` go to the driver with the outcome."""
-        return await self.run(functools.partial(self._handle, handler), notes)
-
-    async def run(
-        self, work: Callable[[RunnableConfig], Awaitable[Any]], notes: dict[str, Any]
-    ) -> Outcome:
-        config = self.config
-        if self._progress:
-            config = self._progress.wrap_config(config)
+    async def run(self, work: Callable[[RunnableConfig], Awaitable[Any]]) -> Outcome:
+        """Run `work` under the rebuilt config. Whatever it raises becomes the outcome."""
+        config = self._progress.wrap_config(self.config) if self._progress else self.config
         token = var_child_runnable_config.set(config)
         self._running = running = asyncio.current_task()
         value, started = None, time.perf_counter()
@@ -71,49 +77,44 @@ class Execution:
             try:
                 value = await work(config)
             finally:
-                await self._tasks.finish(cancel=self.cancelled)
+                await self._subtasks.finish(cancel=self.cancelled)
         except BaseException as error:
             self.error = error
         finally:
             self._running = None
             var_child_runnable_config.reset(token)
-            self._line.close()
+            self._channel.close()
         if self.cancelled and running:
             running.uncancel()
-        seconds = time.perf_counter() - started
-        return self._outcome(value, {**notes, "seconds": seconds, **self._guest.leavings()})
+        outcome = Outcome(
+            value,
+            writes=self._context.writes or (),
+            seen=self._context.newly_streamed() or None,
+            seconds=time.perf_counter() - started,
+        )
+        return outcome if self.error is None else failure(self.error, outcome)
 
-    async def _handle(self, handler: Handler, config: RunnableConfig) -> Any:
-        job = self._job
-        state = job.pop("state")
-        if "fields" in job and "sent" not in job:
-            state = handler.project(state, job["fields"])
-        if job["mode"] == "astream" and handler.streams:
-            async for chunk in handler.stream(state, config):
-                self._line.tell(frames.CHUNK, pin=True, update=chunk)
-                if self._progress and job["idle"][0] == "auto":
-                    self._progress.touch()
-            return None
-        value = await handler.invoke(state, config, asynchronous=job["mode"] != "invoke")
-        return value if "root" in job else update.checked(value, handler.queue)
+    def cancel(self) -> None:
+        """On the event loop's thread. Only the first time counts, so that clean-up can finish."""
+        if self._running and not self.cancelled:
+            self._running.cancel()
+        self.cancelled = True
 
-    def _outcome(self, value: Any, ending: dict[str, Any]) -> Outcome:
-        to, sharing = self._line.exchange.driver, self._line.lane == 0
+    def pack(self, outcome: Outcome) -> PackedOutcome:
+        """Pack the outcome, or else the error that says why it cannot cross."""
+        to = self._channel.rpc.driver
         try:
-            if self.error is not None:
-                return failure(self.error, to, ending, sharing=sharing)
-            return Outcome("value", codec.dump({"update": value, **ending}, to=to, sharing=sharing))
+            # A `@task`'s outcome travels in a frame, and frames have no blobs.
+            return outcome.pack(to=to, sharing=self._channel.lane == 0)
         except Exception as error:
-            self.error = error
-            answers = [write for write in ending.get("writes", ()) if write[0] == RESUME]
-            return failure(error.with_traceback(None), to, ending | {"writes": answers})
+            self.error = error.with_traceback(None)
+        answers = [write for write in outcome.writes if write[0] == RESUME]
+        return failure(self.error, dataclasses.replace(outcome, writes=answers)).pack(to=to)
 
 
-def failure(
-    error: BaseException, to: str, ending: dict[str, Any] | None = None, *, sharing: bool = False
-) -> Outcome:
-    values = {"error": error, "traceback": _traceback_of(error), **(ending or {})}
-    return Outcome(kind_of(error), codec.dump(values, to=to, sharing=sharing), type(error).__name__)
+def failure(error: BaseException, so_far: Outcome | None = None) -> Outcome:
+    text = _traceback_of(error)
+    return dataclasses.replace(so_far or Outcome(), value=None, error=error, traceback=text)
 
 
 def _traceback_of(error: BaseException) -> str:

@@ -2,9 +2,8 @@
 
 import inspect
 import re
-import warnings
-from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import AsyncExitStack
 from typing import Any, TypedDict
 
 from langchain_core.runnables import (
@@ -21,6 +20,8 @@ from langgraph.graph.state import StateGraph, _pick_mapper
 from langgraph.pregel import Pregel
 
 from amaze.errors import ConfigurationError
+from amaze.handlers.nodes import config_may_be_a_dict
+from amaze.protocol.job import NODE
 from amaze.protocol.names import split_queue
 
 _FIRST_STEP = "seq:step:1"
@@ -31,6 +32,8 @@ class _Unannotated(TypedDict):
 
 
 class Handler:
+    kind = NODE
+
     def __init__(self, queue: str, handler: Any) -> None:
         self.queue = queue
         # A generator's run takes the node's name in traces and events.
@@ -48,9 +51,9 @@ class Handler:
         self.streams = is_sequence or type(runnable).astream is not Runnable.astream
         self._schema = spec.input_schema
         self.fields = list(probe.schemas[self._schema])
-        """Those of the schema that its first parameter is annotated with, if it is."""
+        """The fields of the schema that annotates the handler's first parameter, if one does."""
 
-    def project(self, state: Any, offered: list[str]) -> Any:
+    def project(self, state: Any, offered: Sequence[str]) -> Any:
         """Narrow the graph's state, with the fields `offered`, to the handler's own schema."""
         if not self.fields or type(state) is self._schema:
             return state
@@ -97,13 +100,6 @@ class Handler:
             yield step, config | {"callbacks": callbacks}
 
 
-@contextmanager
-def config_may_be_a_dict() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"The 'config' parameter should be typed .*\b[dD]ict\b")
-        yield
-
-
 def _pass_config_as_dict(runnable: RunnableCallable, function: Any) -> None:
     config = inspect.signature(function).parameters.get("config")
     if config and re.search(r"\b[dD]ict\b", str(config.annotation)):
@@ -115,7 +111,7 @@ def _any_needs_async(runnables: Iterable[Any]) -> bool:
 
 
 def _needs_async(runnable: Any) -> bool:
-    """Whether some part of it has no sync way to run, which a sync driver need not know."""
+    """Whether some part of the Runnable is async only, and so needs the loop even in a sync run."""
     match runnable:
         case RunnableBindingBase():
             return _needs_async(runnable.bound)

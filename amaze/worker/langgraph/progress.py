@@ -3,19 +3,17 @@
 import math
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
-from langgraph._internal._constants import CONFIG_KEY_SEND
 from langgraph.pregel._retry import _TimedAttemptScope
 
+from amaze.protocol.operations import Operation
 from amaze.worker.rpc import Channel
-from amaze.protocol import frames
 
 
 class Progress(_TimedAttemptScope):
-    """Sends at most one frame in `interval` seconds."""
+    """Sends a frame where LangGraph would note the time, but at most one in `interval` seconds."""
 
-    def __init__(self, line: Channel, refresh_on: Any, interval: float) -> None:
-        self._line = line
+    def __init__(self, channel: Channel, refresh_on: Any, interval: float) -> None:
+        self._channel = channel
         self._interval = interval
         self._told = -math.inf
         super().__init__(refresh_on=refresh_on)
@@ -28,10 +26,4 @@ class Progress(_TimedAttemptScope):
     def _last_progress(self, now: float) -> None:
         if now - self._told >= self._interval:
             self._told = now
-            self._line.signal(frames.PROGRESS)
-
-
-def is_timed_by_langgraph(config: RunnableConfig) -> bool:
-    """Whether a `Send` brought its own timeout, which replaces the node's."""
-    send = config.get("configurable", {}).get(CONFIG_KEY_SEND)
-    return getattr(send, "__name__", "") == "guarded_send"
+            self._channel.signal(Operation.PROGRESS)

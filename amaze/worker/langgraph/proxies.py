@@ -1,62 +1,35 @@
-"""The driver's checkpointer and store, as a handler on the worker sees them."""
+"""The driver's checkpointer, store and cache, as a handler on the worker sees them."""
 
-import re
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from langgraph.cache.base import BaseCache, FullKey, Namespace
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.base import BaseStore, Op, Result
 
 from amaze.handlers.configurable import PRIVATE_PREFIX
-from amaze.worker.rpc import Channel
 from amaze.protocol.codec.tree import DropUnsendable
-
-SAVER_METHODS = (
-    "get_tuple",
-    "list",
-    "put",
-    "put_writes",
-    "delete_thread",
-    "delete_for_runs",
-    "copy_thread",
-    "prune",
-    "get_delta_channel_history",
-    "get_transcript",
-)
-
-_version_styles: dict[type, str] = {}
-
-
-def version_style(saver: BaseCheckpointSaver[Any]) -> str:
-    """How the saver numbers versions. The worker need not ask for those that it can make itself."""
-    cls = type(saver)
-    if cls not in _version_styles:
-        if cls.get_next_version is BaseCheckpointSaver.get_next_version:
-            _version_styles[cls] = "count"
-        elif re.fullmatch(r"0{31}1\.[0-9.e-]{16,}", str(saver.get_next_version(None, None))):
-            _version_styles[cls] = "count and random"
-        else:
-            _version_styles[cls] = "own"
-    return _version_styles[cls]
+from amaze.protocol.operations import Operation
+from amaze.worker.rpc import Channel
 
 
 def _forwarded(method: str) -> tuple[Any, Any]:
     def call(self: "DriverSaver", *args: Any, **kwargs: Any) -> Any:
-        return self._line.ask("checkpointer", **_request(method, args, kwargs))
+        return self._channel.ask(Operation.CHECKPOINTER, *_request(method, args, kwargs))
 
     async def acall(self: "DriverSaver", *args: Any, **kwargs: Any) -> Any:
-        return await self._line.aask("checkpointer", **_request(method, args, kwargs))
+        return await self._channel.aask(Operation.CHECKPOINTER, *_request(method, args, kwargs))
 
     return call, acall
 
 
-def _request(method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+def _request(method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     if "config" in kwargs:
         kwargs["config"] = _coordinates(kwargs["config"])
     elif args and isinstance(args[0], dict):
         args = (_coordinates(args[0]), *args[1:])
-    return {"method": method, "checkpoint": args, "options": kwargs}
+    return method, args, kwargs
 
 
 def _coordinates(config: dict[str, Any] | None) -> Any:
@@ -65,14 +38,16 @@ def _coordinates(config: dict[str, Any] | None) -> Any:
         return config
     entries = config.get("configurable", {}).items()
     return {
-        "configurable": DropUnsendable("", {k: v for k, v in entries if not k.startswith(PRIVATE_PREFIX)}),
+        "configurable": DropUnsendable(
+            "", {k: v for k, v in entries if not k.startswith(PRIVATE_PREFIX)}
+        ),
         "metadata": DropUnsendable("", config.get("metadata") or {}),
     }
 
 
 class DriverSaver(BaseCheckpointSaver[Any]):
-    def __init__(self, line: Channel, versions: str) -> None:
-        self._line = line
+    def __init__(self, channel: Channel, versions: str) -> None:
+        self._channel = channel
         self._versions = versions
 
     get_tuple, aget_tuple = _forwarded("get_tuple")
@@ -98,17 +73,42 @@ class DriverSaver(BaseCheckpointSaver[Any]):
             return super().get_next_version(current, channel)
         if self._versions == "count and random":
             return InMemorySaver.get_next_version(self, current, channel)  # type: ignore[arg-type]
-        return self._line.ask("next_version", current=current)
+        return self._channel.ask(Operation.NEXT_VERSION, current)
 
 
 class DriverStore(BaseStore):
-    def __init__(self, line: Channel, supports_ttl: bool, ttl_config: Any) -> None:
-        self._line = line
+    def __init__(self, channel: Channel, supports_ttl: bool, ttl_config: Any) -> None:
+        self._channel = channel
         self.supports_ttl = supports_ttl
         self.ttl_config = ttl_config
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
-        return self._line.ask("store", store=list(ops))  # type: ignore[no-any-return]
+        return self._channel.ask(Operation.STORE, list(ops))  # type: ignore[no-any-return]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
-        return await self._line.aask("store", store=list(ops))  # type: ignore[no-any-return]
+        return await self._channel.aask(Operation.STORE, list(ops))  # type: ignore[no-any-return]
+
+
+class DriverCache(BaseCache[Any]):
+    """The cache that a graph hands down to its subgraphs."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def get(self, keys: Sequence[FullKey]) -> Any:
+        return self._channel.ask(Operation.CACHE, "get", list(keys))
+
+    async def aget(self, keys: Sequence[FullKey]) -> Any:
+        return await self._channel.aask(Operation.CACHE, "get", list(keys))
+
+    def set(self, pairs: Mapping[FullKey, tuple[Any, int | None]]) -> None:
+        self._channel.ask(Operation.CACHE, "set", dict(pairs))
+
+    async def aset(self, pairs: Mapping[FullKey, tuple[Any, int | None]]) -> None:
+        await self._channel.aask(Operation.CACHE, "set", dict(pairs))
+
+    def clear(self, namespaces: Sequence[Namespace] | None = None) -> None:
+        self._channel.ask(Operation.CACHE, "clear", namespaces)
+
+    async def aclear(self, namespaces: Sequence[Namespace] | None = None) -> None:
+        await self._channel.aask(Operation.CACHE, "clear", namespaces)

@@ -2,117 +2,43 @@
 
 import functools
 import itertools
-from collections import deque
-from collections.abc import AsyncIterator, Iterable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import AsyncIterator, Iterator
+from typing import Any, TypeVar
 from uuid import UUID
 
-from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers._streaming import _StreamingCallbackHandler, _V2StreamingCallbackHandler
 from langchain_core.tracers.base import BaseTracer
 from langgraph.callbacks import GraphCallbackHandler
 
-from amaze.worker.rpc import Channel, on_event_loop
+from amaze.protocol.callbacks import EVENTS, CallbackKind
 from amaze.protocol.codec.tree import BestEffort
+from amaze.protocol.operations import Operation
+from amaze.worker.rpc import Channel
+from amaze.worker.threads import on_event_loop
 
 T = TypeVar("T")
 
-EVENTS = {
-    **dict.fromkeys(
-        ("on_llm_start", "on_llm_new_token", "on_llm_end", "on_llm_error", "on_stream_event"),
-        "ignore_llm",
-    ),
-    **dict.fromkeys(("on_chain_start", "on_chain_end", "on_chain_error"), "ignore_chain"),
-    **dict.fromkeys(
-        ("on_tool_start", "on_tool_end", "on_tool_error", "on_agent_action", "on_agent_finish"),
-        "ignore_agent",
-    ),
-    **dict.fromkeys(
-        ("on_retriever_start", "on_retriever_end", "on_retriever_error"), "ignore_retriever"
-    ),
-    "on_chat_model_start": "ignore_chat_model",
-    "on_retry": "ignore_retry",
-    "on_custom_event": "ignore_custom_event",
-    **dict.fromkeys(("on_text", "on_interrupt", "on_resume")),
-}
-"""Each event, and the flag by which a handler opts out of it."""
-
-_DEFAULTS = {
-    getattr(base, event, None)
-    for base in (BaseCallbackHandler, AsyncCallbackHandler, GraphCallbackHandler)
-    for event in EVENTS
-}
-
-
-class CallbackKind(NamedTuple):
-    """What LangChain and LangGraph treat handlers differently by. One relay stands for each mix."""
-
-    streaming: bool
-    protocol_events: bool
-    graph_events: bool
-    tracer: bool
-    guard: bool
-
-    @classmethod
-    def of(cls, handler: BaseCallbackHandler) -> "CallbackKind":
-        bases = type(handler).__mro__
-        return cls(
-            _StreamingCallbackHandler in bases,
-            _V2StreamingCallbackHandler in bases,
-            GraphCallbackHandler in bases,
-            isinstance(handler, BaseTracer),
-            bool(handler.raise_error),
-        )
-
-
-def grouped(handlers: Iterable[BaseCallbackHandler]) -> dict[CallbackKind, list[BaseCallbackHandler]]:
-    groups: dict[CallbackKind, list[BaseCallbackHandler]] = {}
-    for handler in handlers:
-        groups.setdefault(CallbackKind.of(handler), []).append(handler)
-    return groups
-
-
-def heard_by(handlers: list[BaseCallbackHandler]) -> list[str]:
-    def hears(handler: BaseCallbackHandler, event: str) -> bool:
-        method = getattr(handler, event, None)
-        return getattr(method, "__func__", method) not in _DEFAULTS
-
-    events = [event for event in EVENTS if any(hears(handler, event) for handler in handlers)]
-    # A handler without the first gets chat models' starts through the second.
-    return list({*events, "on_chat_model_start"}) if "on_llm_start" in events else events
-
-
-class ChunkForwarder:
-    """Shows the driver's streaming handlers the chunks of one run on the worker."""
-
-    def __init__(self, handlers: Iterable[Any], run_id: UUID) -> None:
-        self._chunks: deque[Any] = deque()
-        self._output: Iterator[Any] = (self._chunks.popleft() for _ in itertools.repeat(None))
-        for handler in handlers:
-            self._output = handler.tap_output_iter(run_id, self._output)
-
-    def show(self, chunk: Any) -> None:
-        self._chunks.append(chunk)
-        next(self._output, None)
-
 
 class _Relay(BaseCallbackHandler):
-    def __init__(self, line: Channel, traits: CallbackKind, events: list[str]) -> None:
-        self._line = line
-        self._traits = traits
+    """Stands for all of the driver's handlers of one kind."""
+
+    def __init__(self, channel: Channel, kind: CallbackKind, events: list[str]) -> None:
+        self._channel = channel
+        self._kind = kind
         self._tap_numbers = itertools.count()
-        self.raise_error = traits.guard
-        # LangChain gives a handler that is not inline a thread, where a guard may wait.
-        self.run_inline = not traits.guard
+        self.raise_error = kind.raises
+        # LangChain gives a handler that is not inline a thread, where it can wait for the driver.
+        self.run_inline = not kind.raises
         for event in EVENTS.keys() & events:
             setattr(self, event, functools.partial(self._relay, event))
 
     def _relay(self, event: str, /, *args: Any, **kwargs: Any) -> None:
-        values: Any = {"group": tuple(self._traits), "event": event, "call": BestEffort((args, kwargs))}
-        if self._traits.guard:
-            self._line.ask("callback", blocking=on_event_loop(), **values)
+        arguments = tuple(self._kind), event, BestEffort((args, kwargs))
+        if self._kind.raises:
+            self._channel.ask(Operation.CALLBACK, *arguments, blocking=on_event_loop())
         else:
-            self._line.tell("callback", **values)
+            self._channel.tell(Operation.CALLBACK, *arguments)
 
 
 class _StreamingRelay(_Relay, _StreamingCallbackHandler[Any]):
@@ -129,22 +55,22 @@ class _StreamingRelay(_Relay, _StreamingCallbackHandler[Any]):
             yield chunk
 
     def _tap(self, number: int, run_id: UUID, chunk: Any) -> None:
-        group = tuple(self._traits)
-        self._line.tell("tap", group=group, number=number, run_id=run_id, chunk=BestEffort(chunk))
+        self._channel.tell(Operation.TAP, tuple(self._kind), number, run_id, BestEffort(chunk))
 
 
-def relay(line: Channel, traits: CallbackKind, events: list[str]) -> BaseCallbackHandler:
-    return _relay_class(traits)(line, traits, events)
+def relay(channel: Channel, kind: CallbackKind, events: list[str]) -> BaseCallbackHandler:
+    return _relay_class(kind)(channel, kind, events)
 
 
 @functools.cache
-def _relay_class(traits: CallbackKind) -> type[_Relay]:
-    bases: list[type] = [_StreamingRelay if traits.streaming else _Relay]
-    if traits.protocol_events:
+def _relay_class(kind: CallbackKind) -> type[_Relay]:
+    """LangChain and LangGraph judge a handler by its base classes, so a relay needs the same."""
+    bases: list[type] = [_StreamingRelay if kind.streaming else _Relay]
+    if kind.protocol_events:
         bases.append(_V2StreamingCallbackHandler)
-    if traits.graph_events:
+    if kind.graph_events:
         bases.append(GraphCallbackHandler)
     cls = type("Relay", tuple(bases), {})
-    if traits.tracer:
+    if kind.tracer:
         BaseTracer.register(cls)
     return cls

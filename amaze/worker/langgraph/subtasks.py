@@ -1,6 +1,6 @@
 """`@task` on the worker: the driver schedules it, and then asks this same call to run it.
 
-Its function and arguments never leave the worker, and it needs no slot of its own.
+The function never leaves the worker, and needs no slot of its own.
 """
 
 import asyncio
@@ -18,23 +18,28 @@ from langgraph.pregel._call import get_runnable_for_task
 from langgraph.pregel._retry import _arun_with_timeout, _resolve_timeout, _should_retry_on
 from langgraph.types import CachePolicy, RetryPolicy, TimeoutPolicy
 
-from amaze.worker.rpc import Channel, on_event_loop
 from amaze.protocol.codec.tree import BestEffort
+from amaze.protocol.job import ConfigSnapshot
+from amaze.protocol.operations import Operation
+from amaze.worker.rpc import Channel
+from amaze.worker.threads import on_event_loop
 
 if TYPE_CHECKING:
     from amaze.worker.langgraph.execution import Execution
 
 
-class Tasks:
+class Subtasks:
+    """The `@task`s that one execution calls."""
+
     def __init__(
         self,
-        line: Channel,
-        execution: Callable[[Any, Channel], "Execution"],
-        drivers_callbacks: Sequence[BaseCallbackHandler],
+        channel: Channel,
+        execution: type["Execution"],
+        relays: Sequence[BaseCallbackHandler],
     ) -> None:
-        self._drivers_callbacks = drivers_callbacks
-        """A task does not inherit these, as the driver gives it its own."""
-        self._line = line
+        self._relays = relays
+        """A `@task` does not inherit these, as its own snapshot describes the driver's handlers."""
+        self._channel = channel
         self._execution = execution
         self._loop = asyncio.get_running_loop()
         self._numbers = itertools.count()
@@ -53,18 +58,18 @@ class Tasks:
         """Stands in for LangGraph's `__pregel_call`."""
         number, policies = next(self._numbers), retry_policy or ()
         runnable: Any = get_runnable_for_task(func)
-        first_order = self._line.request(
-            "schedule",
+        first_order = self._channel.request(
+            Operation.SCHEDULE,
+            number,
+            _describe(func, runnable.name),
+            BestEffort(input),
+            [policy._replace(retry_on=()) for policy in policies],
+            cache_policy and (cache_policy.key_func(*input[0], **input[1]), cache_policy.ttl),
+            getattr(callbacks, "parent_run_id", None),
             pin=True,
-            number=number,
-            function=_describe(func, runnable.name),
-            input=BestEffort(input),
-            retries=[policy._replace(retry_on=()) for policy in policies],
-            cache=cache_policy and (cache_policy.key_func(*input[0], **input[1]), cache_policy.ttl),
-            parent_run_id=getattr(callbacks, "parent_run_id", None),
         )
         inherited = getattr(callbacks, "inheritable_handlers", callbacks) or ()
-        own = [each for each in inherited if each not in self._drivers_callbacks]
+        own = [each for each in inherited if each not in self._relays]
         run = functools.partial(_run, runnable, input, timeout, own)
         work = self._follow(first_order, number, run, policies)
         result = asyncio.run_coroutine_threadsafe(work, self._loop)
@@ -84,7 +89,7 @@ class Tasks:
                 result.cancel()
 
     def _abandon(self, number: int) -> None:
-        self._line.tell("abandon", number=number)
+        self._channel.tell(Operation.ABANDON, number)
 
     async def _follow(
         self,
@@ -94,18 +99,14 @@ class Tasks:
         policies: Sequence[RetryPolicy],
     ) -> Any:
         """Run the task as often as the driver orders, and return the result that it recorded."""
-        while "job" in (order := await self._line.answer(reply)):
-            execution = self._execution(order["job"], Channel(self._line.exchange, order["lane"]))
-            outcome = await execution.run(run, {})
+        while "job" in (order := await self._channel.answer(reply)):
+            snapshot, lane = ConfigSnapshot.from_values(order["job"]), order["lane"]
+            execution = self._execution(snapshot, Channel(self._channel.rpc, lane))
+            outcome = execution.pack(await execution.run(run)).payload.head
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError
-            reply = self._line.request(
-                "task_ended",
-                number=number,
-                lane=order["lane"],
-                ending=outcome.parcel.head,
-                verdict=_verdict(policies, execution.error),
-            )
+            verdict = _verdict(policies, execution.error)
+            reply = self._channel.request(Operation.TASK_ENDED, number, lane, outcome, verdict)
         return order["result"]
 
 

@@ -1,0 +1,78 @@
+"""Sorts the driver's callback handlers by how the worker stands in for them."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
+from langchain_core.tracers._streaming import _StreamingCallbackHandler, _V2StreamingCallbackHandler
+from langchain_core.tracers.base import BaseTracer
+from langgraph.callbacks import GraphCallbackHandler
+
+from amaze.handlers.nodes import STREAM_HANDLERS
+from amaze.protocol.callbacks import EVENTS, CallbackKind
+
+_STREAM_NAMES = {cls: name for name, cls in STREAM_HANDLERS.items()}
+_DEFAULT_METHODS = {
+    getattr(base, event, None)
+    for base in (BaseCallbackHandler, AsyncCallbackHandler, GraphCallbackHandler)
+    for event in EVENTS
+}
+
+
+def sort_out(
+    handlers: Iterable[BaseCallbackHandler],
+) -> tuple[dict[str, Any], dict[CallbackKind, list[BaseCallbackHandler]]]:
+    """LangGraph's stream handlers by name, and all other handlers by kind.
+
+    A driver that adopts the call arrives at the same names and kinds.
+    """
+    streams: dict[str, Any] = {}
+    groups: dict[CallbackKind, list[BaseCallbackHandler]] = {}
+    for handler in handlers:
+        if name := _STREAM_NAMES.get(type(handler)):
+            while name in streams:
+                name += "+"
+            streams[name] = handler
+        else:
+            groups.setdefault(_kind_of(handler), []).append(handler)
+    return streams, groups
+
+
+def heard_by(handlers: list[BaseCallbackHandler]) -> list[str]:
+    """The events that the worker must relay, because one of these handlers implements them."""
+
+    def hears(handler: BaseCallbackHandler, event: str) -> bool:
+        method = getattr(handler, event, None)
+        return getattr(method, "__func__", method) not in _DEFAULT_METHODS
+
+    events = [event for event in EVENTS if any(hears(handler, event) for handler in handlers)]
+    # LangChain turns on_chat_model_start into on_llm_start for a handler that lacks it.
+    return list({*events, "on_chat_model_start"}) if "on_llm_start" in events else events
+
+
+def _kind_of(handler: BaseCallbackHandler) -> CallbackKind:
+    bases = type(handler).__mro__
+    return CallbackKind(
+        _StreamingCallbackHandler in bases,
+        _V2StreamingCallbackHandler in bases,
+        GraphCallbackHandler in bases,
+        isinstance(handler, BaseTracer),
+        bool(handler.raise_error),
+    )
+
+
+class ChunkForwarder:
+    """Shows the driver's streaming handlers the chunks of one Runnable's run on the worker."""
+
+    def __init__(self, handlers: Iterable[Any], run_id: UUID) -> None:
+        self._chunks: deque[Any] = deque()
+        self._output: Iterator[Any] = (self._chunks.popleft() for _ in itertools.repeat(None))
+        for handler in handlers:
+            self._output = handler.tap_output_iter(run_id, self._output)
+
+    def forward(self, chunk: Any) -> None:
+        self._chunks.append(chunk)
+        next(self._output, None)

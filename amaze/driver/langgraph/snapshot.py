@@ -1,0 +1,141 @@
+"""Turns a config into data, from which the worker's `WorkerContext` builds one that acts alike."""
+
+import dataclasses
+import itertools
+import operator
+import re
+from collections.abc import Callable
+from typing import Any
+
+from langgraph._internal import _constants as keys
+from langgraph._internal._scratchpad import PregelScratchpad
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.runtime import DEFAULT_RUNTIME, ExecutionInfo, Runtime
+
+from amaze.driver.langgraph import callbacks
+from amaze.driver.langgraph.context import HOOKS, DriverContext
+from amaze.handlers import user
+from amaze.protocol.codec.tree import DropUnsendable
+from amaze.protocol.job import METADATA, CallbacksSnapshot, ConfigSnapshot, RuntimeSnapshot
+
+LIVE_KEYS = frozenset(
+    (
+        *HOOKS,
+        keys.CONFIG_KEY_SEND,
+        keys.CONFIG_KEY_READ,
+        keys.CONFIG_KEY_READ_STATE,
+        keys.CONFIG_KEY_CALL,
+        keys.CONFIG_KEY_CHECKPOINTER,
+        keys.CONFIG_KEY_CACHE,
+        keys.CONFIG_KEY_STREAM,
+        keys.CONFIG_KEY_REPLAY_STATE,
+        keys.CONFIG_KEY_SCRATCHPAD,
+        keys.CONFIG_KEY_RUNTIME,
+        keys.CONFIG_KEY_RUNNER_SUBMIT,
+    )
+)
+"""The entries of `configurable` that are not copied. The worker rebuilds all but the last."""
+
+_OPTIONS = ("tags", "recursion_limit", "max_concurrency", "run_name", "run_id")
+_fields_of = operator.attrgetter(*(field.name for field in dataclasses.fields(ExecutionInfo)))
+_version_styles: dict[type, str] = {}
+
+
+def take(context: DriverContext, *, resuming: bool = False) -> ConfigSnapshot:
+    config: Any = context.config
+    live, runtime, pad = context.configurable, context.runtime, context.scratchpad
+    copied = {key: value for key, value in live.items() if key not in LIVE_KEYS}
+    if resuming:
+        copied[keys.CONFIG_KEY_RESUMING] = True
+    if runtime.server_info and runtime.server_info.user is not None:
+        # A subgraph finds its user here.
+        copied[user.CONFIG_KEY] = user.portable(runtime.server_info.user)
+    metadata = config.get("metadata") or {}
+    stream, replay = live.get(keys.CONFIG_KEY_STREAM), live.get(keys.CONFIG_KEY_REPLAY_STATE)
+    return ConfigSnapshot(
+        options={name: config[name] for name in _OPTIONS if name in config},
+        configurable=copied,
+        metadata=metadata,
+        context=runtime.context,
+        runtime=_runtime(runtime),
+        callbacks=_callbacks(context, metadata),
+        hooks=[key for key in HOOKS if live.get(key)] or (),
+        scratchpad=_scratchpad(pad) if pad else None,
+        resume=pad.resume if pad else (),
+        answer=pad.get_null_resume(False) if pad else None,
+        from_send=bool(live.get(keys.CONFIG_KEY_READ_STATE)),
+        version_style=_version_style(context.saver) if context.has_checkpointer else None,
+        cache=live[keys.CONFIG_KEY_CACHE] is not None if keys.CONFIG_KEY_CACHE in live else None,
+        stream_modes=stream.modes if stream else None,
+        replay=replay.checkpoint_id if replay else None,
+    )
+
+
+def _runtime(runtime: Runtime[Any]) -> RuntimeSnapshot:
+    taken: RuntimeSnapshot = {}
+    if runtime.execution_info:
+        taken["execution_info"] = _fields_of(runtime.execution_info)
+    if runtime.previous is not None:
+        taken["previous"] = runtime.previous
+    if server := runtime.server_info:
+        taken["server_info"] = server.assistant_id, server.graph_id, server.user is not None
+    if runtime.store is not None:
+        taken["store"] = runtime.store.supports_ttl, runtime.store.ttl_config
+    if runtime.control:
+        taken["drain_reason"] = runtime.drain_reason
+    if not _does_nothing(runtime.stream_writer):
+        taken["stream_writer"] = True
+    if runtime.heartbeat is not DEFAULT_RUNTIME.heartbeat:
+        taken["heartbeat"] = True
+    return taken
+
+
+def _callbacks(context: DriverContext, metadata: dict[str, Any]) -> CallbacksSnapshot:
+    manager = context.callbacks
+    taken: CallbacksSnapshot = {
+        "parent_run_id": manager.parent_run_id.bytes if manager.parent_run_id else None,
+        "tags": manager.tags,
+        "inheritable_tags": manager.inheritable_tags,
+    }
+    inherited = manager.inheritable_metadata.items()
+    if more := {k: v for k, v in inherited if k not in metadata or metadata[k] is not v}:
+        taken["metadata"] = DropUnsendable(METADATA, more)
+    if context.streams:
+        taken["streams"] = {
+            name: (handler.subgraphs, handler.parent_ns, set(getattr(handler, "seen", ())))
+            for name, handler in context.streams.items()
+        }
+    if context.groups:
+        taken["relays"] = [
+            (tuple(kind), callbacks.heard_by(group)) for kind, group in context.groups.items()
+        ]
+    return taken
+
+
+def _scratchpad(scratchpad: PregelScratchpad) -> tuple[int, int, int]:
+    # The counter can only be read by advancing it, so it is set back afterwards.
+    counter: Any = scratchpad.subgraph_counter
+    subgraphs = 0
+    if counter._counter:
+        subgraphs = counter()
+        counter._counter = itertools.count(subgraphs).__next__
+    return scratchpad.step, scratchpad.stop, subgraphs
+
+
+def _version_style(saver: BaseCheckpointSaver[Any]) -> str:
+    """How the saver numbers versions. The worker need not ask for those that it can make itself."""
+    cls = type(saver)
+    if cls not in _version_styles:
+        if cls.get_next_version is BaseCheckpointSaver.get_next_version:
+            _version_styles[cls] = "count"
+        elif re.fullmatch(r"0{31}1\.[0-9.e-]{16,}", str(saver.get_next_version(None, None))):
+            _version_styles[cls] = "count and random"
+        else:
+            _version_styles[cls] = "own"
+    return _version_styles[cls]
+
+
+def _does_nothing(writer: Callable[[Any], None]) -> bool:
+    """Without the `custom` mode, LangGraph makes a new empty function for each run."""
+    code = getattr(writer, "__code__", None)
+    return code is not None and not code.co_names and not code.co_freevars

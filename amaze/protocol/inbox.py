@@ -1,0 +1,42 @@
+"""The messages that the Lua scripts put into a process's inbox."""
+
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+
+class InboxKind(StrEnum):
+    # To a driver, addressed to a call's id.
+    OUTCOME = "outcome"  # `data` is the head of the outcome.
+    STORED = "stored"  # The call has ended, and `data` is Celery's result.
+    CLAIMED = "claimed"  # The process in `detail` has run the call for `data` milliseconds.
+    QUEUED = "queued"
+    HELD = "held"  # The queue's limits hold the call back.
+    LOST = "lost"  # The call's worker has died.
+    MISSING = "missing"  # Redis has lost the attempt, or its worker no longer runs it.
+    ADOPTED = "adopted"  # Another driver took this one for dead, and has the call now.
+    BLOCKED = "blocked"  # The queue's key holds something other than a list.
+    REJECTED = "rejected"  # A worker could not read the message, and `detail` says why.
+    REVOKED = "revoked"
+
+    # To a worker, addressed to a claim's token.
+    RESYNC = "resync"  # The driver of the call in `detail` is new, or may have missed frames.
+    CANCEL = "cancel"  # Stop the handler. The driver waits for it to clean up.
+    DROP = "drop"  # Stop the handler. Nobody listens any longer.
+
+    # To either. `data` is a batch of frames. From a worker, `detail` is "<token> <batch number>".
+    FRAMES = "frames"
+
+
+class InboxMessage(NamedTuple):
+    to: str
+    kind: str
+    """An `InboxKind`. Readers ignore any other, which can only come from a later release."""
+    attempt: int
+    detail: str
+    data: bytes
+
+    @classmethod
+    def of(cls, entry: list[bytes]) -> Self:
+        """Read a stream entry, in which names and values alternate."""
+        to, kind, attempt, detail, data = entry[1:10:2]
+        return cls(to.decode(), kind.decode(), int(attempt), detail.decode(), data)

@@ -1,0 +1,133 @@
+"""The job: all that a driver tells a worker about a call. It waits in the call record."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypedDict
+
+from amaze.protocol import codec
+from amaze.protocol.codec import Payload
+from amaze.protocol.codec.tree import DropUnsendable
+from amaze.protocol.fields import from_values, on_wire, to_values
+
+Mode = Literal["invoke", "ainvoke", "astream"]
+
+NODE = "node"
+"""The kind of a call that runs a graph's node."""
+
+_CONFIGURABLE = 'config["configurable"]'
+METADATA = 'config["metadata"]'
+
+
+class RuntimeSnapshot(TypedDict, total=False):
+    """LangGraph's `Runtime`. Add no key: released workers pass them all to its constructor."""
+
+    execution_info: tuple[Any, ...]
+    previous: Any
+    server_info: tuple[str, str, bool]
+    """The assistant's id, the graph's id, and whether there is a user."""
+    store: tuple[bool, Any]
+    """The store's `supports_ttl` and `ttl_config`."""
+    drain_reason: str | None
+    stream_writer: Literal[True]
+    heartbeat: Literal[True]
+
+
+class CallbacksSnapshot(TypedDict, total=False):
+    """LangChain's callback manager. Add no key, for the same reason as in `RuntimeSnapshot`."""
+
+    parent_run_id: bytes | None
+    tags: list[str]
+    inheritable_tags: list[str]
+    metadata: Any
+    """What the manager's metadata adds to the config's."""
+    streams: dict[str, tuple[bool, Any, set[Any]]]
+    """For each stream handler, its `subgraphs`, `parent_ns` and `seen`."""
+    relays: list[tuple[tuple[bool, ...], list[str]]]
+    """For each `CallbackKind` among the other handlers, the events that they listen to."""
+
+
+@dataclass(frozen=True, slots=True)
+class ConfigSnapshot:
+    """A `RunnableConfig` as data. The worker replaces each live object by a proxy."""
+
+    options: dict[str, Any]
+    """The config's plain entries, such as `tags` and `recursion_limit`."""
+    configurable: dict[str, Any]
+    metadata: dict[str, Any]
+    context: Any
+    runtime: RuntimeSnapshot
+    callbacks: CallbacksSnapshot
+    hooks: Sequence[str] = ()
+    """The keys of `configurable` that hold functions, which the worker calls through the driver."""
+    scratchpad: tuple[int, int, int] | None = None
+    """The step, the last step allowed, and the number of subgraph runs. None outside a graph."""
+    resume: Sequence[Any] = ()
+    """The answers that the handler's earlier interrupts have had."""
+    answer: Any = on_wire("answer", always=True)
+    """A resume value that names no interrupt, and that no node has taken yet."""
+    from_send: bool = on_wire("sent", False)
+    """The input is a `Send`'s argument, not the graph's state."""
+    version_style: str | None = on_wire("versions")
+    """How the checkpointer numbers channel versions. None without a checkpointer."""
+    cache: bool | None = None
+    """Whether the config hands a cache down to subgraphs. None if it has no such entry."""
+    stream_modes: Any = None
+    replay: str | None = None
+    """The id of the checkpoint that is being replayed."""
+
+    def to_values(self) -> dict[str, Any]:
+        return to_values(self) | {
+            "configurable": DropUnsendable(_CONFIGURABLE, self.configurable),
+            "metadata": DropUnsendable(METADATA, self.metadata),
+        }
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> Self:
+        return from_values(cls, values)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    input: Any = on_wire("state", always=True)
+    mode: Mode = on_wire("mode", "invoke", always=True)
+    kind: str = NODE
+    key: str = ""
+    """Names the work: the same over takeovers, retries and resumes. Released drivers send none."""
+    config: ConfigSnapshot = ConfigSnapshot({}, {}, {}, None, {}, {})  # noqa: RUF009
+    """On the wire, its fields lie beside the job's own."""
+    upstream: frozenset[str] | None = None
+    """The queues of the workers whose handlers wait for this call."""
+    timed: bool = False
+    """The call has a timeout, so the driver must hear when it starts."""
+    idle: tuple[str, float] | None = None
+    """For an idle timeout: its `refresh_on`, and the seconds between reports of progress."""
+
+    # For a node.
+    root: bool = False
+    """The state is one value rather than fields, so any value is an update."""
+    fields: Sequence[str] | None = None
+    """The state's fields, if the node was declared without the handler's own schema."""
+
+    # From middleware.
+    run: tuple[str, str] | None = None
+    """The run's id and trace id, if the run log is on."""
+    unlogged_run: tuple[str, str] | None = None
+    """The same ids for the trace alone, if the run log is off."""
+    langsmith: dict[str, Any] | Literal[False] | None = None
+    """The LangSmith run under which the worker may report. False forbids it to report."""
+
+    def pack(self, *, to: str) -> Payload:
+        values = to_values(self)
+        values.pop("config", None)
+        return codec.dump(values | self.config.to_values(), to=to)
+
+    @classmethod
+    def unpack(cls, payload: Payload, *, at: str) -> Self:
+        values = codec.load(payload, at=at)
+        return from_values(cls, values, config=ConfigSnapshot.from_values(values))
+
+
+def without_dropped(configurable: dict[str, Any], dropped: Collection[str]) -> dict[str, Any]:
+    """The entries that reach the worker, given the paths that `Job.pack` reported as dropped."""
+    path_of = DropUnsendable(_CONFIGURABLE, configurable).path_of
+    return {k: v for k, v in configurable.items() if not dropped or path_of(k) not in dropped}

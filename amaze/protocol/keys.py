@@ -1,0 +1,67 @@
+"""Every key in Redis. A name that ends in a separator is a prefix, and its comment says for what.
+
+The Lua scripts write `keys.NAME` too, which is replaced by the value when they are loaded.
+"""
+
+# Celery's keys. A queue's own name is its list for the highest priority.
+PRIORITY_MARK = "\x06\x16"  # between a queue and a step: list of kombu's messages
+RESULT = "celery-task-meta-"  # call: string, Celery's result with the packed outcome
+KOMBU_BINDING = "_kombu.binding."  # exchange: set, for control commands
+KOMBU_DEADLINES = "_kombu.binding_deadlines"
+
+# Calls.
+CALL = "amaze:call:"  # call: hash, the call record
+BLOB = "amaze:value:"  # digest: hash of `data`, and one field for each call that holds the blob
+LATEST_CALL = "amaze:task:"  # a call's key: string, the latest call with that key, for adoption
+REJECTED = "amaze:rejected"  # list of the latest queue entries that were not calls
+
+# Processes.
+INBOX = "amaze:inbox:"  # process: stream of messages for it
+LEASE = "amaze:lease:"  # process: string, when it last renewed its lease, and its own timeout
+ALIVE = "amaze:alive:"  # process: channel to which it subscribes for as long as it lives
+MEMBER = "amaze:member:"  # process: string, JSON that says what a worker serves
+
+# Queues.
+QUEUES = "amaze:nodes"  # zset of queues, by when they last had a worker or a waiting call
+WORKERS = "amaze:workers:"  # queue: set of the processes that consume it
+HELD = "amaze:held:"  # queue: zset of the calls that its limits hold back, by priority and age
+RUNNING = "amaze:running:"  # queue: set of the claims that count towards max_concurrency
+STARTS = "amaze:starts:"  # queue: zset of the claims that count towards rate_limit
+
+# The run log. Times are seconds since the epoch.
+RUN = "amaze:run:"  # run: hash, with the fields that docs/wire-format.md lists
+EVENTS = "amaze:events:"  # run: stream of its events, each as JSON in the field `json`
+RUNS = "amaze:runs"  # zset of all runs, by their start
+RUNS_BY_STATUS = "amaze:runs:status:"  # status: zset, likewise
+RUNS_BY_GRAPH = "amaze:runs:graph:"  # graph: zset, likewise
+RUNS_BY_THREAD = "amaze:runs:thread:"  # thread: zset, likewise
+GRAPHS = "amaze:graphs"  # zset of graphs, by when they last ran or were registered
+GRAPH = "amaze:graph:"  # graph: string, its latest topology as JSON
+TOPOLOGY = "amaze:topology:"  # digest: string, a topology as some run had it
+MEASURED = "amaze:measured"  # zset of queues, by when they last had a call
+TOTALS = "amaze:totals:"  # queue: hash of its counters, since the hash was made
+MINUTE = "amaze:minute:"  # "<minute since the epoch>:<queue>": hash of that minute's counters
+FAILURES = "amaze:failures"  # zset of causes of failure, by when they last occurred
+FAILURE = "amaze:failure:"  # cause: hash of v, count, first_at, run_id, graph_id and the last event
+LAST_BATCH = "amaze:logged:"  # process: string, the number of the last batch that it wrote
+
+# The cache.
+CACHE_TERMS = "amaze:cached:"  # queue: hash of the `version` and `ttl` that its workers declare
+CACHE_ENTRY = "amaze:cache:"  # entry: hash of v, queue, version, stored_at, outcome and preview
+CACHE_INDEX = "amaze:cache-index:"  # queue: zset of its entries, by when they expire
+CACHE_PUT = "amaze:cache-put:"  # any text: string, JSON stored over HTTP, which no call reads
+
+PROBE = "amaze:probe"  # never written: reading it shows whether a server has a command
+
+PRIORITY_STEPS = (0, 3, 6, 9)
+"""kombu keeps a list for each step, and pops the lowest first."""
+
+KEEP_SECONDS = 3600
+"""How long the keys of calls, processes and queues outlive their last use."""
+
+RECORD_VERSION = 1
+"""The format of the run log's and the cache's records, which each holds as `v`."""
+
+
+def queue_list(queue: str, step: int) -> str:
+    return f"{queue}{PRIORITY_MARK}{step}" if step else queue

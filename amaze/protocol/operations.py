@@ -1,0 +1,65 @@
+"""The operations: all that a frame can say, each with its name and arguments on the wire."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from typing import Any, Self
+
+
+class Operation(StrEnum):
+    arguments: tuple[str, ...]
+
+    def __new__(cls, name: str, *arguments: str) -> Self:
+        operation = str.__new__(cls, name)
+        operation._value_, operation.arguments = name, arguments
+        return operation
+
+    def to_values(self, arguments: Sequence[Any]) -> dict[str, Any]:
+        return dict(zip(self.arguments, arguments, strict=True))
+
+    def from_values(self, values: Mapping[str, Any]) -> list[Any]:
+        """The arguments in order, without any that a later release has added."""
+        return [values[name] for name in self.arguments]
+
+    # From the worker, about the call itself.
+    STARTED = "started"
+    PROGRESS = "progress"
+    CHUNK = "chunk", "update"
+
+    # From the worker, for the state of LangGraph's task on the driver.
+    RESUMED = "resumed", "resume"
+    NULL_RESUME = "null_resume", "consume"
+    SUBGRAPH = "subgraph"
+    FIRST_VISIT = "first_visit", "namespace"
+    CHANNELS = "channels"
+    READ = "read", "writes", "select", "fresh"
+    READ_STATE = "read_state"
+    HOOK = "hook", "key", "argument"
+    HEARTBEAT = "heartbeat"
+
+    # From the worker, for the driver's streams and callback handlers.
+    STREAM = "stream", "namespace", "mode", "chunk"
+    CUSTOM = "custom", "namespace", "chunk"
+    STREAM_CHUNK = "stream_chunk", "name", "chunk"
+    MESSAGE_SOURCE = "message_source", "source", "about"
+    MESSAGE = "message", "source", "message"
+    TOKEN = "token"  # A `MESSAGE` whose body is packed by `tokens.pack`.
+    TAP = "tap", "group", "number", "run_id", "chunk"
+    CALLBACK = "callback", "group", "event", "call"
+
+    # From the worker, for the driver's store, cache and checkpointer.
+    STORE = "store", "store"
+    CACHE = "cache", "method", "entries"
+    NEXT_VERSION = "next_version", "current"
+    CHECKPOINTER = "checkpointer", "method", "checkpoint", "options"
+
+    # From the worker, for a `@task` that the handler calls.
+    SCHEDULE = "schedule", "number", "function", "input", "retries", "cache", "parent_run_id"
+    TASK_ENDED = "task_ended", "number", "lane", "ending", "verdict"
+    ABANDON = "abandon", "number"
+
+    # From either side.
+    DRAIN = "drain", "reason"
+
+    # From the driver.
+    REPLY = "reply"  # Its body holds `reply`, or else `error`.
+    STOP_LANE = "stop-lane"

@@ -1,0 +1,44 @@
+"""A process's two signs of life: a key that it renews, and a subscription that dies with it."""
+
+import asyncio
+import uuid
+
+from amaze import settings
+from amaze.protocol import keys
+from amaze.redis import scripts
+from amaze.redis.inbox import InboxReader
+from amaze.redis.periodic import TICK, in_time
+from amaze.redis.resp import Connection
+
+
+class Lease:
+    def __init__(self) -> None:
+        self.process = uuid.uuid4().hex
+        """The id by which Redis knows this process."""
+        self.needs_resync = False
+        """The process has been out of touch with Redis, which may have lost writes meanwhile."""
+        self._back_since = 0
+        self._timeout_ms = scripts.timeout_ms(settings.worker_timeout())
+        self._own_timeout_ms = scripts.timeout_ms(settings.worker_timeout(default=0))
+
+    def caller(self) -> tuple[str, int, int]:
+        """The arguments that every script takes first."""
+        return self.process, self._back_since, self._timeout_ms
+
+    async def begin(self, connection: Connection, inbox: InboxReader, *, again: bool) -> None:
+        await connection.ask("SUBSCRIBE", keys.ALIVE + self.process)
+        now, _ = await self._renew(connection, inbox)
+        if again:
+            self._back_since, self.needs_resync = now, True
+
+    async def keep(self, connection: Connection, inbox: InboxReader) -> None:
+        while True:
+            await asyncio.sleep(TICK)
+            now, before = await in_time(self._renew(connection, inbox))
+            # If it was Redis that stood still or was wiped, other processes' leases are old too.
+            if now - before > scripts.STALL_MS:
+                self._back_since, self.needs_resync = now, True
+
+    async def _renew(self, connection: Connection, inbox: InboxReader) -> list[int]:
+        arguments = (*self.caller(), self._own_timeout_ms, inbox.first_unread())
+        return await connection.ask("EVALSHA", scripts.RENEW.sha, 0, *arguments)  # type: ignore[no-any-return]

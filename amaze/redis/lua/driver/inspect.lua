@@ -1,0 +1,43 @@
+-- Checks on one call, mends what it can and keeps its keys. The answer goes through the inbox, so
+-- that the driver sees it in order with the worker's frames.
+-- `purpose` is look, requeue (if the message is gone) or resync (as writes may have been lost).
+local call, expected, purpose = unpack(ARGV, 4)
+local record = record_of(call)
+local state, attempt, driver, queue, step, message, token, values, task = unpack(redis.call(
+  'HMGET', record,
+  'state', 'attempt', 'driver', 'queue', 'step', 'message', 'token', 'values', 'task'))
+
+if not state then return notify(me, call, 'missing', expected) end
+if driver ~= me then return notify(me, call, 'adopted', expected) end
+if attempt ~= expected then return notify(me, call, 'missing', expected) end
+
+for _, key in ipairs({record, result_of(call), keys.HELD .. queue, keys.LATEST_CALL .. task}) do
+  redis.call('PEXPIRE', key, KEEP)
+end
+for digest in string.gmatch(values, '%S+') do
+  redis.call('PEXPIRE', keys.BLOB .. digest, KEEP)
+end
+
+if state == 'queued' then
+  local list = list_of(queue, step)
+  if not on_list('LLEN', list) then return notify(me, call, 'blocked', attempt) end
+  redis.call('PEXPIRE', list, KEEP)
+  if purpose == 'requeue' and not redis.call('LPOS', list, message, 'RANK', -1) then
+    push('RPUSH', list, message)
+  end
+  if purpose == 'resync' then notify(me, call, 'queued', attempt) end
+elseif state == 'running' then
+  local worker = holder_of(token)
+  if silence(worker) then
+    notify(worker, token, 'drop')
+    return lose(call, me, attempt, queue, token, 'lost')
+  end
+  if purpose == 'resync' then notify(worker, token, 'resync', attempt, call) end
+  local claimed_at = redis.call('HGET', record, 'claimed_at') or now
+  notify(me, call, 'claimed', attempt, worker, math.max(now - claimed_at, 0))
+elseif state == 'done' then
+  local result = redis.call('GET', result_of(call))
+  notify(me, call, result and 'stored' or 'missing', attempt, '', result)
+else
+  notify(me, call, state, attempt)
+end

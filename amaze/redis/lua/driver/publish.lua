@@ -1,0 +1,33 @@
+-- Writes a call's record and queues its message. Returns when the call was first queued, or,
+-- if asked to look, the id and job of a dead driver's call with the same key. The record
+-- keeps that key in its field `task`.
+local call, attempt, queue, step, message, job, values, task, alone, look = unpack(ARGV, 4)
+local record = record_of(call)
+
+local known, queued_at, held_values = unpack(redis.call('HMGET',
+  record, 'attempt', 'queued_at', 'values'))
+if known and tonumber(known) >= tonumber(attempt) then return tonumber(queued_at) end
+
+local earlier = task ~= '' and redis.call('GET', keys.LATEST_CALL .. task)
+if earlier and earlier ~= call then
+  local driver, adoptable, its_job = unpack(redis.call('HMGET',
+    record_of(earlier), 'driver', 'adoptable', 'job'))
+  if driver and has_gone(driver) then
+    if look == '1' and adoptable == '1' then return {earlier, its_job} end
+    discard(earlier)
+  end
+end
+
+queued_at = queued_at or now
+message = '{"queued_at":' .. queued_at .. ',' .. string.sub(message, 2)
+if not push(known and 'RPUSH' or 'LPUSH', list_of(queue, step), message) then
+  notify(me, call, 'blocked', attempt)
+  return tonumber(queued_at)
+end
+redis.call('HSET', record, 'state', 'queued', 'attempt', attempt, 'driver', me, 'queue', queue,
+  'step', step, 'message', message, 'queued_at', queued_at, 'job', job, 'task', task,
+  'values', (held_values or '') .. ' ' .. values, 'alone', alone,
+  'adoptable', task ~= '' and 1 or 0)
+redis.call('PEXPIRE', record, KEEP)
+if task ~= '' then redis.call('SET', keys.LATEST_CALL .. task, call, 'PX', KEEP) end
+return tonumber(queued_at)

@@ -1,0 +1,46 @@
+"""Background work that a `BrokerClient` drives on its I/O thread."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import NamedTuple, TypeVar
+
+from amaze.errors import BrokerUnavailable
+from amaze.protocol.inbox import InboxMessage
+from amaze.redis import connection
+
+T = TypeVar("T")
+
+TICK = 0.5
+
+
+class Outage(NamedTuple):
+    error: BrokerUnavailable
+    lasting: float
+    hopeless: bool
+    """The broker was never reached, or refuses this client, so the URL is probably wrong."""
+
+
+class PeriodicTask:
+    async def tick(self, *, resync: bool) -> None:
+        """Called every `TICK` seconds while Redis answers. With `resync`, it may have lost writes."""
+
+    def receive(self, message: InboxMessage) -> None:
+        """Called for every message in the process's inbox, whoever it is for."""
+
+    def unreachable(self, outage: Outage) -> None:
+        """Called after each failure to connect."""
+
+    def flush(self) -> None:
+        """Send now what would wait for the next tick, as the client may be about to close."""
+
+
+async def in_time(work: Awaitable[T]) -> T:
+    """Await `work`, counting ticks and not seconds: time under a held GIL is not Redis's fault."""
+    task = asyncio.ensure_future(work)
+    try:
+        for _ in range(int(connection.TIMEOUT / TICK)):
+            if (await asyncio.wait([task], timeout=TICK))[0]:
+                return task.result()
+        raise TimeoutError
+    finally:
+        task.cancel()

@@ -1,6 +1,0 @@
-#!lua flags=allow-oom
--- States a node's version and cache_ttl. That outlives the workers for as long as their entries do.
-local queue, version, ttl = unpack(ARGV)
-local key = 'amaze:cached:' .. queue
-redis.call('HSET', key, 'version', version, 'ttl', ttl)
-redis.call('EXPIRE', key, math.ceil(ttl) + 60)

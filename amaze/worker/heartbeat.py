@@ -1,0 +1,38 @@
+"""Keeps a worker listed on the queues that it consumes at the moment."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from amaze.protocol.codec import VERSION
+from amaze.redis import scripts
+from amaze.redis.client import BrokerClient
+from amaze.redis.membership import WorkerStatus
+from amaze.redis.periodic import PeriodicTask
+
+
+class Heartbeat(PeriodicTask):
+    def __init__(
+        self,
+        client: BrokerClient,
+        worker: WorkerStatus,
+        nodes: dict[str, dict[str, Any]],
+        consuming: Callable[[], list[str]],
+    ) -> None:
+        self._client = client
+        self._consuming = consuming
+        self._nodes = list(nodes)
+        # Released readers refuse a `worker` with another field, so new facts need a key beside it.
+        self._entry = json.dumps({"version": VERSION, "worker": asdict(worker), "nodes": nodes})
+
+    def announce(self) -> None:
+        """From any thread, without waiting for the next tick."""
+        self._client.io.submit(self.tick())
+
+    async def tick(self, *, resync: bool = False) -> None:
+        queues = self._consuming()
+        left = [queue for queue in self._nodes if queue not in queues]
+        await self._client.commands.run(
+            scripts.ANNOUNCE, self._entry, json.dumps(queues), json.dumps(left)
+        )

@@ -1,0 +1,37 @@
+"""The event loop on which handlers run, and the threads to which it hands the sync ones."""
+
+import asyncio
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+busy: ContextVar[set[Future[Any]] | None] = ContextVar("amaze_threads", default=None)
+"""The work that the current attempt has handed to threads, which cancelling it cannot stop."""
+
+
+class _Threads(ThreadPoolExecutor):
+    """The slots bound how many handlers run. A limit here could starve a handler's own `@task`."""
+
+    def __init__(self) -> None:
+        super().__init__(sys.maxsize, thread_name_prefix="amaze-handler")
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        future = super().submit(fn, *args, **kwargs)
+        if (work := busy.get()) is not None:
+            work.add(future)
+            future.add_done_callback(work.discard)
+        return future
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(_Threads())
+    return loop
+
+
+def on_event_loop() -> bool:
+    return asyncio._get_running_loop() is not None
