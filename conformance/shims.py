@@ -86,7 +86,7 @@ def _share_langsmith_settings() -> None:
 
 
 def _count_objects_at_rest() -> None:
-    """Tests count live objects as a run returns, when the I/O thread may still be handing it over."""
+    """Tests count live objects as a run returns, when the I/O thread may still hold some."""
     get_objects = gc.get_objects
 
     def objects_at_rest(generation: int | None = None) -> list[Any]:

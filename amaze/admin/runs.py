@@ -103,7 +103,7 @@ class Runs:
         return [run for run in runs if run], before
 
     def events(self, run_id: str) -> list[Event]:
-        """The run's events as they are stored, with their `id`, in the order in which they happened."""
+        """The run's stored events, each with its `id`, in the order in which they happened."""
         self._client.set_response_callback("XRANGE", lambda reply, **_: reply)
         entries = self._client.execute_command("XRANGE", keys.EVENTS + run_id, "-", "+")
         events: list[Event] = from_json(f"[{','.join(fields[1] for _, fields in entries)}]")

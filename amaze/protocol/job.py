@@ -93,7 +93,7 @@ class Job:
     kind: str = NODE
     key: str = ""
     """Names the work: the same over takeovers, retries and resumes. Released drivers send none."""
-    config: ConfigSnapshot = ConfigSnapshot({}, {}, {}, None, {}, {})  # noqa: RUF009
+    config: ConfigSnapshot = ConfigSnapshot({}, {}, {}, None, {}, {})
     """On the wire, its fields lie beside the job's own."""
     upstream: frozenset[str] | None = None
     """The queues of the workers whose handlers wait for this call."""

@@ -34,7 +34,8 @@ class InboxReader:
     def _on_entries(self, reply: Any) -> None:
         if isinstance(reply, Exception):
             raise reply
-        for self._last_id, entry in reply[self._key]:
+        for entry_id, entry in reply[self._key]:
+            self._last_id = entry_id
             try:
                 message = InboxMessage.of(entry)
                 for receiver in self._receivers:

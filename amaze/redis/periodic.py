@@ -22,7 +22,7 @@ class Outage(NamedTuple):
 
 class PeriodicTask:
     async def tick(self, *, resync: bool) -> None:
-        """Called every `TICK` seconds while Redis answers. With `resync`, it may have lost writes."""
+        """Called each `TICK` while Redis answers. With `resync`, Redis may have lost writes."""
 
     def receive(self, message: InboxMessage) -> None:
         """Called for every message in the process's inbox, whoever it is for."""

@@ -1,4 +1,4 @@
-"""Finds AmazeGraph's own callback handlers in a config's callbacks, which are a list or a manager."""
+"""Finds a callback handler in a config's callbacks, which are a list or a manager."""
 
 from typing import Any, TypeVar
 

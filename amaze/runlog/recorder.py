@@ -32,7 +32,7 @@ register_configure_hook(continued, inheritable=True)
 
 @dataclass(slots=True)
 class Step:
-    """One try at a node. A remote call adds to `facts` (all events) and `results` (the last)."""
+    """One try at a node. All its events get `facts`, and the last gets `results` too."""
 
     facts: dict[str, Any]
     began: float

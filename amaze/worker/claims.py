@@ -18,7 +18,7 @@ _SHORTEST_ADMIT_DELAY = 0.02
 
 
 class OpenClaims(PeriodicTask):
-    """Hands each claim its inbox messages, admits held calls, and ends the calls of dead drivers."""
+    """Hands each claim its inbox messages, admits held calls, and ends dead drivers' calls."""
 
     def __init__(self, client: BrokerClient) -> None:
         self._client = client

@@ -71,7 +71,7 @@ class _Migration:
         }
         self.version: int = owner.builder.state_version
         self.fields = owner.builder.channels
-        # A checkpoint holds no whole value of a delta channel: LangGraph rebuilds it from the ancestors.
+        # LangGraph rebuilds a delta channel's value from the checkpoint's ancestors.
         self.deltas = [name for name, kind in self.fields.items() if isinstance(kind, DeltaChannel)]
 
     def successor(
@@ -96,7 +96,7 @@ class _Migration:
         values.update(changes)
         versions.update(new_versions)
 
-        # The fork is a sibling of `saved`. A child would inherit the unfinished step's delta writes.
+        # A sibling of `saved`, as a child would inherit the unfinished step's delta writes.
         parent = (saved.parent_config or {}).get("configurable", {}).get("checkpoint_id")
         place = {"configurable": {**saved.config["configurable"], "checkpoint_id": parent}}
         metadata = {**saved.metadata, "source": "fork", STAMP: self.version}

@@ -94,7 +94,7 @@ def is_whole(head: bytes) -> bool:
 
 
 def load(payload: Payload, *, at: str, sent: Sequence[type] = ()) -> dict[str, Any]:
-    """Unpack what `dump` packed, and note on the payload which `DropUnsendable` entries were left out."""
+    """Unpack what `dump` packed, and note in `payload.dropped` what was left out."""
     _, body = _open(payload.head)
     blobs = {value.digest: value for value in payload.blobs}
     try:

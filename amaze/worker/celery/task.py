@@ -1,4 +1,4 @@
-"""The Celery task of one queue. Celery calls its `run` for each message, which runs an `Attempt`."""
+"""The Celery task of one queue. For each message Celery calls `run`, which runs an `Attempt`."""
 
 import os
 from typing import Any
