@@ -12,6 +12,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableGenerator
 from langchain_core.tools import tool
+from langgraph.config import get_stream_writer
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
 from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime
@@ -195,6 +196,7 @@ def await_drain(state, runtime: Runtime):
 
 review = subgraph("review", double, ask_twice)
 front_desk = subgraph("front_desk", read_user)
+escalate = subgraph("escalate", command_parent)
 drain_midway = subgraph("drain_midway", request_drain, double)
 
 
@@ -226,6 +228,7 @@ def restock(tries, amount=1):
 
 @task(cache_policy=CachePolicy(ttl=60))
 def square(number):
+    get_stream_writer()(f"squaring {number}")
     return number**2
 
 

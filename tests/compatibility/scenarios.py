@@ -104,7 +104,7 @@ def error_keeps_its_type_arguments_and_cause(on):
 @as_in_langgraph
 def command_reaches_the_parent_graph(on):
     inner = chain(on, nodes.command_parent).compile(name="inner")
-    return invoke(None, inner)
+    return invoke(None, inner), invoke(on, nodes.escalate)
 
 
 @as_in_langgraph
@@ -243,8 +243,9 @@ def subgraph_uses_the_cache_in_the_config(on):
 @as_in_langgraph
 def tasks_are_retried_and_their_results_outlast_an_interrupt(on):
     graph = chain(on, nodes.run_tasks).compile(InMemorySaver(), cache=InMemoryCache())
-    updates = [next(iter(update)) for update in graph.stream({"value": [2, 3]}, THREAD)]
-    return sorted(updates), graph.invoke(Command(resume="yes"), THREAD)
+    chunks = graph.stream({"value": [2, 3]}, THREAD, stream_mode=["updates", "custom"])
+    seen = sorted(chunk if mode == "custom" else min(chunk) for mode, chunk in chunks)
+    return seen, graph.invoke(Command(resume="yes"), THREAD)
 
 
 @as_in_langgraph
@@ -292,17 +293,17 @@ async def drain_reaches_the_handler(on):
 
 
 @as_in_langgraph
-def handler_drains_the_run(on):
-    control = RunControl()
+def subgraph_drains_the_run_and_resumes_later(on):
+    control, graph = RunControl(), chain(on, nodes.drain_midway).compile(InMemorySaver())
     with pytest.raises(GraphDrained):
-        chain(on, nodes.drain_midway, nodes.echo).compile().invoke({"value": 1}, control=control)
-    return control.drain_reason
+        graph.invoke({"value": 1}, THREAD, control=control)
+    return control.drain_reason, graph.invoke(None, THREAD)
 
 
 @as_in_langgraph
 def config_and_context_reach_the_handler(on):
     config = {
-        "configurable": {"model": "small", "client": object()},
+        "configurable": {"model": "small", "client": object(), "order": Order()},
         "metadata": {"team": "search"},
         "tags": ["urgent"],
         "recursion_limit": 9,

@@ -40,7 +40,7 @@ def test_concurrency_limit_holds_across_versions(pair, name):
     queue = "on_both.one_at_a_time"
     first = holder.driver.start(fan_out, nodes.one_at_a_time, [name])
     signals.receive(f"{name} started")
-    # Workers take turns at the queue, so each of them meets the limit.
+    # Idle workers take turns at the queue, so both versions meet the limit.
     rest = waiter.driver.start(fan_out, nodes.one_at_a_time, [name] * 3)
 
     for waiting in (3, 2, 1):

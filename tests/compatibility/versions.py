@@ -79,7 +79,7 @@ class Driver:
     """
 
     def __init__(self, version, url):
-        variables = version.environment | {"AMAZE_BROKER_URL": url}
+        variables = os.environ | version.environment | {"AMAZE_BROKER_URL": url}
         forks = multiprocessing.get_context("forkserver")
         self._pool = ProcessPoolExecutor(1, forks, _become, (version.root, variables))
         self._pid = self._pool.submit(os.getpid).result(PATIENCE)
@@ -104,6 +104,7 @@ class Driver:
 
 
 def _become(root, variables):
+    os.environ.clear()
     os.environ.update(variables)
     sys.path.insert(0, str(root))
     threading.Thread(target=_exit_with_parent, daemon=True).start()
