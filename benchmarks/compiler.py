@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from amaze.spec import plan, writing
-from amaze.spec.project import load
+from amaze.spec.checks.project import load
+from amaze.spec.write import disk, plan
 
 NODES = 500
 
@@ -36,6 +36,6 @@ def measure() -> float:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "agent.yaml").write_text(text)
             start = time.perf_counter()
-            writing.write(plan.make(load(Path("agent.yaml"), Path(folder))))
+            disk.write(plan.make(load(Path("agent.yaml"), Path(folder))))
             times.append(time.perf_counter() - start)
     return statistics.median(times)

@@ -24,15 +24,15 @@ def compile_spec(file: Path, dry_run: bool, force: bool) -> None:
 
     Run it in the project's root. Your nodes, routers, tools and prompts are never overwritten.
     """
-    from amaze.spec import plan, writing
+    from amaze.spec.checks.project import load
     from amaze.spec.problems import SpecError
-    from amaze.spec.project import load
+    from amaze.spec.write import disk, plan
 
     with listing_problems():
         project = load(file, Path.cwd())
         planned = plan.make(project, force=force)
         if not dry_run:
-            writing.write(planned)
+            disk.write(planned)
         for change in planned.changes:
             if dry_run or change.writes:
                 click.echo(f"{change.action:8} {change.path}")

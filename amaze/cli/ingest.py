@@ -21,7 +21,7 @@ def ingest(file: Path) -> None:
 
     Run it in the project's root. It exits with 1 if any source failed.
     """
-    from amaze.spec import config
+    from amaze.spec.parse import config
     from amaze.spec.problems import Report
     from amaze.spec.runtime.environment import load_environment
     from amaze.spec.runtime.setup import SetupError
@@ -34,7 +34,7 @@ def ingest(file: Path) -> None:
         return
     load_environment()
     try:
-        from amaze.spec.ingest.batch import store_all
+        from amaze.ingest.batch import store_all
     except ImportError as error:
         raise click.ClickException(
             f"{error.name} is not installed. It is in the extra amazegraph[ingest]. "

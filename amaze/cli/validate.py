@@ -27,7 +27,7 @@ def validate(file: Path) -> None:
 
     Run it in the project's root.
     """
-    from amaze.spec.project import load
+    from amaze.spec.checks.project import load
 
     with listing_problems():
         project = load(file, Path.cwd())

@@ -1,12 +1,13 @@
 """A checked spec, with every default filled in: what the renderers work from."""
 
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
-from amaze.spec import schema
-from amaze.spec.annotations import Type
-from amaze.spec.document import Document
+from amaze.spec.parse import config, schema
+from amaze.spec.parse.annotations import Type
+from amaze.spec.parse.document import Document
+from amaze.spec.problems import Note
 
 START, END = "START", "END"
 FINISH = "FINISH"
@@ -143,3 +144,11 @@ class Agent:
         allowed = self.spec.graph.shared_fields
         both = [name for name in self.fields if name in child.fields]
         return both if allowed is None else [name for name in both if name in allowed]
+
+
+@dataclass
+class Project:
+    root: Path
+    config: config.ProjectFile
+    agent: Agent
+    notes: list[Note]

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from amaze.cli import forge
-from amaze.spec import writing
+from amaze.spec.write import disk
 
 SPEC = """
 graph: {state_fields: {answer: str}}
@@ -85,14 +85,14 @@ def test_new_router_joins_the_users_module(workspace):
 def test_full_disk_halfway_changes_nothing(workspace, monkeypatch):
     workspace.compile(SPEC)
     workspace.write("agent.yaml", CHANGED.replace("{t: }", "{t: , y: , z: }"))
-    before, write = workspace.files(), writing._write
+    before, write = workspace.files(), disk._write
 
     def fail_at_last(path, *rest):
         if path.name == "z.py":
             raise OSError(errno.ENOSPC, "No space left on device")
         write(path, *rest)
 
-    monkeypatch.setattr(writing, "_write", fail_at_last)
+    monkeypatch.setattr(disk, "_write", fail_at_last)
     assert "No space left" in workspace.amaze("compile", "agent.yaml").stderr
     assert workspace.files() == before
 

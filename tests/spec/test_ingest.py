@@ -8,7 +8,7 @@ import pytest
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 from qdrant_client import QdrantClient
 
-from amaze.spec.ingest import sources
+from amaze.ingest import sources
 
 
 def configure(workspace, provider="openai", name="small", **ingestion):

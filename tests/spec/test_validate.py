@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 import yaml
 
-from amaze.spec import editor
+from amaze.spec.parse import json_schemas
 from tests.spec.workspace import EXAMPLES, REPOSITORY
 
 CLEAN = """\
@@ -120,13 +120,17 @@ def test_file_saved_another_way_compiles_like_a_clean_one(workspace, saved):
     assert "up to date" in workspace.compile(saved).stdout
 
 
-@pytest.mark.parametrize(("name", "text"), editor.schemas().items(), ids=editor.schemas())
+@pytest.mark.parametrize(
+    ("name", "text"), json_schemas.schemas().items(), ids=json_schemas.schemas()
+)
 def test_published_schema_is_that_of_the_models(name, text):
     assert (REPOSITORY / "docs/schemas" / name).read_text() == text
 
 
 def test_schema_accepts_the_examples_and_refuses_a_misspelt_key():
-    validator = jsonschema.Draft202012Validator(json.loads(editor.schemas()["agent.schema.json"]))
+    validator = jsonschema.Draft202012Validator(
+        json.loads(json_schemas.schemas()["agent.schema.json"])
+    )
     specs = [yaml.safe_load(path.read_text()) for path in EXAMPLES.rglob("*.yaml")]
     specs.append({"version": 1.0, "nodes": {"a": None, "b": {"remote": True}}})
     assert all(map(validator.is_valid, specs))

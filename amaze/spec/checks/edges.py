@@ -1,12 +1,13 @@
 """Edges: their targets, what they imply, and whether every node can run."""
 
-from amaze.spec import names, schema
+from amaze.spec import names
 from amaze.spec.agent import END, FINISH, START, Agent, Edge, Node, Symbol
-from amaze.spec.annotations import Type
 from amaze.spec.checks import parts, state
 from amaze.spec.checks.symbols import Symbols
-from amaze.spec.document import Key
 from amaze.spec.flow import Flow
+from amaze.spec.parse import schema
+from amaze.spec.parse.annotations import Type
+from amaze.spec.parse.document import Key
 from amaze.spec.problems import closest, suggestion
 
 _KEYS = {

@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-from amaze.spec import names, schema
+from amaze.spec import names
 from amaze.spec.agent import END, FINISH, START, Agent, Chain, Node, Symbol, Tool
-from amaze.spec.annotations import Type
 from amaze.spec.checks import prompts, state
 from amaze.spec.checks.symbols import Symbols
-from amaze.spec.config import Chat
-from amaze.spec.document import Key
+from amaze.spec.parse import schema
+from amaze.spec.parse.annotations import Type
+from amaze.spec.parse.config import Chat
+from amaze.spec.parse.document import Key
 from amaze.spec.problems import suggestion
 
 T = TypeVar("T")

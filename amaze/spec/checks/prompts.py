@@ -8,7 +8,7 @@ from jinja2 import meta
 
 from amaze.spec import paths
 from amaze.spec.agent import FINISH, Agent, Prompt
-from amaze.spec.document import MAX_BYTES, Key
+from amaze.spec.parse.document import MAX_BYTES, Key
 from amaze.spec.problems import Note, Problem, suggestion
 
 _SUFFIXES = (".prompt", ".txt", ".md", ".j2", ".jinja")

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from amaze.spec import annotations, names, paths
+from amaze.spec import names, paths
 from amaze.spec.agent import ADD, ADD_MESSAGES, Agent, Field, Symbol
-from amaze.spec.annotations import Type
 from amaze.spec.checks.symbols import Symbols
-from amaze.spec.document import Key
+from amaze.spec.parse import annotations
+from amaze.spec.parse.annotations import Type
+from amaze.spec.parse.document import Key
 from amaze.spec.problems import suggestion
 
 RESERVED = {"checkpoint_id", "checkpoint_ns", "checkpoint_map", "configurable"}

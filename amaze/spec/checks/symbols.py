@@ -2,7 +2,7 @@
 
 from amaze.spec import names
 from amaze.spec.agent import Agent, Symbol
-from amaze.spec.document import Key
+from amaze.spec.parse.document import Key
 
 _WIRING = (
     *("main", "handlers", "runtime"),

@@ -1,11 +1,11 @@
 """Chains, and the settings that the user's files import: MCP servers and the vector store."""
 
 from amaze.spec.agent import Agent, Chain, Node
-from amaze.spec.config import ProjectFile
+from amaze.spec.parse.config import ProjectFile
+from amaze.spec.parse.schema import Retriever
 from amaze.spec.render.module import Module
 from amaze.spec.render.roles import Roles
 from amaze.spec.render.text import dict_of, list_of, literal
-from amaze.spec.schema import Retriever
 
 
 def add_chain(module: Module, chain: Chain) -> None:

@@ -8,8 +8,7 @@ from importlib import resources
 from pathlib import PurePosixPath
 from typing import Literal
 
-from amaze.spec.agent import Agent, Edge, Symbol
-from amaze.spec.project import Project
+from amaze.spec.agent import Agent, Edge, Project, Symbol
 from amaze.spec.render import bodies, chains, entry, flowchart, graph, state, workers
 from amaze.spec.render.module import Module
 from amaze.spec.render.roles import Roles

@@ -1,7 +1,7 @@
 """graphs/state.py, and the code that reads a field."""
 
 from amaze.spec.agent import Agent, Field
-from amaze.spec.annotations import HOMES, Type
+from amaze.spec.parse.annotations import HOMES, Type
 from amaze.spec.render.module import Module
 from amaze.spec.render.text import literal
 

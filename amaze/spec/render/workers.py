@@ -5,7 +5,7 @@ import shlex
 
 from amaze.protocol.names import queue_name
 from amaze.spec.agent import Agent, Node
-from amaze.spec.config import ProjectFile
+from amaze.spec.parse.config import ProjectFile
 from amaze.spec.render.module import Module
 from amaze.spec.render.text import literal, number
 

@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from amaze.spec.document import Document, Key
+from amaze.spec.parse.document import Document, Key
 from amaze.spec.problems import closest, suggestion
 
 S = TypeVar("S", bound="Section")

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from amaze.spec import drift, marks, paths
-from amaze.spec.agent import Agent, Symbol
-from amaze.spec.extension import extend
+from amaze.spec import paths
+from amaze.spec.agent import Agent, Project, Symbol
 from amaze.spec.problems import Note, Problem
-from amaze.spec.project import Project
 from amaze.spec.render.project import File, render
+from amaze.spec.write import drift, header
+from amaze.spec.write.extension import extend
 
 Action = Literal["create", "update", "extend", "keep", "same", "conflict"]
 
@@ -43,7 +43,7 @@ class Plan:
 
     def add(self, file: File) -> None:
         target = self.root / file.path
-        text = file.text if file.owner == "user" else marks.stamp(file.text, file.path.suffix)
+        text = file.text if file.owner == "user" else header.stamp(file.text, file.path.suffix)
         if not paths.is_inside(target, self.root):
             self._problem(file, "a link leads from here out of the project. Remove the link.")
             return
@@ -73,12 +73,12 @@ class Plan:
         return Change(file.path, "keep" if new == old else "extend", old, new)
 
     def _generated(self, file: File, old: str) -> Action:
-        stamped, body = marks.split(old)
+        stamped, body = header.split(old)
         if stamped is None and old.strip() and file.owner == "either":
             return "keep"
-        if stamped == marks.checksum(body) or not old.strip() or self.force:
-            return "same" if stamped == marks.checksum(body) and body == file.text else "update"
-        if stamped == marks.checksum(file.text):
+        if stamped == header.checksum(body) or not old.strip() or self.force:
+            return "same" if stamped == header.checksum(body) and body == file.text else "update"
+        if stamped == header.checksum(file.text):
             self._note(file, "your edits are kept. --force replaces them.")
             return "keep"
         cause = "was edited, and the spec now changes it" if stamped else "was not generated here"
@@ -105,7 +105,7 @@ def make(project: Project, *, force: bool = False) -> Plan:
         _note_new_state_type(plan, agent)
     current = {project.root / file.path for file in files}
     for path in sorted(set((project.root / project.agent.folder).rglob("*.py")) - current):
-        if path.is_file() and marks.split(path.read_text("utf-8", "replace"))[0]:
+        if path.is_file() and header.split(path.read_text("utf-8", "replace"))[0]:
             message = "the spec no longer needs this file. Delete it unless your code does."
             plan.notes.append(Note(paths.shown(path, project.root), 1, message))
     return plan

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from amaze.protocol.limits import Limits
-from amaze.spec.section import HttpUrl, Provider, Section, Version, lowercase
+from amaze.spec.parse.section import HttpUrl, Provider, Section, Version, lowercase
 
 
 def _rate_limit(text: str) -> str:

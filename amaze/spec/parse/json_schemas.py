@@ -1,4 +1,4 @@
-"""The JSON Schemas for editors. To publish them: python -m amaze.spec.editor docs/schemas"""
+"""JSON Schemas for editors. To publish: python -m amaze.spec.parse.json_schemas docs/schemas"""
 
 import json
 import sys
@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from amaze.spec.config import ProjectFile
-from amaze.spec.schema import AgentFile
+from amaze.spec.parse.config import ProjectFile
+from amaze.spec.parse.schema import AgentFile
 
 
 class _Generator(GenerateJsonSchema):

@@ -6,8 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from amaze.errors import ConfigurationError
-from amaze.spec.plan import Change, Plan
 from amaze.spec.problems import SpecError
+from amaze.spec.write.plan import Change, Plan
 
 
 def write(plan: Plan) -> None:

@@ -4,16 +4,17 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from amaze.spec import config, document, names, paths
-from amaze.spec.agent import Agent, Node, Symbol
+from amaze.spec import names, paths
+from amaze.spec.agent import Agent, Node, Project, Symbol
 from amaze.spec.checks import state
 from amaze.spec.checks.edges import Edges
 from amaze.spec.checks.parts import Parts
 from amaze.spec.checks.symbols import Symbols
-from amaze.spec.document import Document
-from amaze.spec.problems import Note, Report, SpecError, suggestion
-from amaze.spec.schema import AgentFile
-from amaze.spec.section import validate
+from amaze.spec.parse import config, document
+from amaze.spec.parse.document import Document
+from amaze.spec.parse.schema import AgentFile
+from amaze.spec.parse.section import validate
+from amaze.spec.problems import Report, SpecError, suggestion
 
 MAX_NESTING = 32
 MAX_AGENTS = 200
@@ -23,14 +24,6 @@ _LIBRARIES = {"amaze", "broker", "workers", "celery", "redis", "pydantic", "dote
 _LIBRARIES |= {"langgraph", "langchain", "langchain_core", "openai", "anthropic", "ollama", "groq"}
 _LIBRARIES |= {"mcp", *sys.stdlib_module_names}
 _OWN_NAMES = ("graphs", "routers", "runtime", "templates", "main", "handlers")
-
-
-@dataclass
-class Project:
-    root: Path
-    config: config.ProjectFile
-    agent: Agent
-    notes: list[Note]
 
 
 def load(spec: Path, root: Path) -> Project:

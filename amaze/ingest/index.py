@@ -7,8 +7,8 @@ from typing import Any
 from langchain_text_splitters import RecursiveCharacterTextSplitter
 from qdrant_client import models
 
-from amaze.spec.config import Ingestion
-from amaze.spec.ingest.sources import SourceError
+from amaze.ingest.sources import SourceError
+from amaze.spec.parse.config import Ingestion
 from amaze.spec.runtime.retrieval import Store
 from amaze.spec.runtime.setup import SetupError
 

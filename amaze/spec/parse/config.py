@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from amaze.spec import document
+from amaze.spec.parse import document
+from amaze.spec.parse.section import HttpUrl, Provider, Section, Version, lowercase, validate
 from amaze.spec.problems import Report
-from amaze.spec.section import HttpUrl, Provider, Section, Version, lowercase, validate
 
 DEFAULT_PATH = Path("configs/config.yaml")
 

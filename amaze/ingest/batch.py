@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
-from amaze.spec.config import ProjectFile
-from amaze.spec.ingest import sources
-from amaze.spec.ingest.index import Index
+from amaze.ingest import sources
+from amaze.ingest.index import Index
+from amaze.spec.parse.config import ProjectFile
 from amaze.spec.runtime.retrieval import Store
 
 

@@ -1,0 +1,1 @@
+"""Parses the YAML files, and validates their keys and values against the pydantic models."""

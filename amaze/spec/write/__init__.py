@@ -1,0 +1,1 @@
+"""Compares the rendered files with those on disk, and writes the differences."""
