@@ -22,19 +22,20 @@ def ingest(file: Path) -> None:
     Run it in the project's root. It exits with 1 if any source failed.
     """
     from amaze.spec.parse import config
-    from amaze.spec.problems import Report
+    from amaze.spec.problems import Report, SpecError
     from amaze.spec.runtime.environment import load_environment
     from amaze.spec.runtime.setup import SetupError
 
     with listing_problems():
         settings = config.read(file, str(file), report := Report())
-        report.raise_problems()
+        if report.problems:
+            raise SpecError(report.problems)
     if not settings.ingestion.urls + settings.ingestion.files:
         click.echo(f"Nothing to ingest. List sources under ingestion.urls or .files in {file}.")
         return
     load_environment()
     try:
-        from amaze.ingest.batch import store_all
+        from amaze.ingest.index import store_all
     except ImportError as error:
         raise click.ClickException(
             f"{error.name} is not installed. It is in the extra amazegraph[ingest]. "

@@ -11,7 +11,7 @@ def init(directory: Path) -> None:
     """Write a starter agent spec. Existing files are kept."""
     import shlex
 
-    from amaze.spec import starter
+    from amaze.spec.write import starter
 
     for path, is_new in starter.write(directory):
         click.echo(f"{'created' if is_new else 'kept':8} {path}")

@@ -1,21 +1,51 @@
 """Keeps one copy of each source's chunks in the collection."""
 
 import hashlib
+import sys
 import uuid
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from langchain_text_splitters import RecursiveCharacterTextSplitter
 from qdrant_client import models
+from tqdm import tqdm
 
+from amaze.ingest import sources
 from amaze.ingest.sources import SourceError
-from amaze.spec.parse.config import Ingestion
+from amaze.spec.parse.config import Ingestion, ProjectFile
 from amaze.spec.runtime.retrieval import Store
 from amaze.spec.runtime.setup import SetupError
 
-_BATCH = 64
+_BATCH_SIZE = 64
 
 
-class Index:
+class Totals(NamedTuple):
+    sources: int
+    stored: int
+    chunks: int
+    new_chunks: int
+
+
+def store_all(settings: ProjectFile, root: Path) -> Totals:
+    """Show the progress, and each failure, on stderr."""
+    place, embedding = settings.vector_store, settings.models.embedding
+    store = Store(
+        place.collection, *embedding.choose(), embedding.dimensions, place.url, place.path
+    )
+    found = sources.find(settings.ingestion.urls + settings.ingestion.files, root)
+    counts = []
+    with store.open() as client:
+        index = ChunkIndex(store, client, settings.ingestion)
+        for source in tqdm(found, desc="Ingesting", unit="source"):
+            try:
+                counts.append(index.put(source, sources.read(source, root)))
+            except SourceError as error:
+                tqdm.write(f"{source}: {error}", file=sys.stderr)
+    chunks, new = sum(count[0] for count in counts), sum(count[1] for count in counts)
+    return Totals(len(found), len(counts), chunks, new)
+
+
+class ChunkIndex:
     def __init__(self, store: Store, client: Any, settings: Ingestion) -> None:
         self._store = store
         self._client = client
@@ -34,8 +64,8 @@ class Index:
         if self._client.collection_exists(name):
             stored = {one.id for one in self._client.retrieve(name, [*chunks], with_payload=False)}
         new = [key for key in chunks if key not in stored]
-        for start in range(0, len(new), _BATCH):
-            self._add(source, {key: chunks[key] for key in new[start : start + _BATCH]})
+        for start in range(0, len(new), _BATCH_SIZE):
+            self._add(source, {key: chunks[key] for key in new[start : start + _BATCH_SIZE]})
         # The old chunks go last, so that a failure above loses nothing.
         ours = models.FieldCondition(key="metadata.source", match=models.MatchValue(value=source))
         current = models.HasIdCondition(has_id=[*chunks])

@@ -127,12 +127,12 @@ class Agent:
 
     @property
     def pauses(self) -> bool:
-        return any(edge.pauses for agent in self.family() for edge in agent.edges)
+        return any(edge.pauses for agent in self.all_agents() for edge in agent.edges)
 
-    def family(self) -> list["Agent"]:
+    def all_agents(self) -> list["Agent"]:
         """This agent and all below it, each once."""
         children = {node.agent.folder: node.agent for node in self.nodes.values() if node.agent}
-        return [self, *(member for child in children.values() for member in child.family())]
+        return [self, *(member for child in children.values() for member in child.all_agents())]
 
     def routes_of(self, node: Node) -> list[str]:
         """The nodes among which a supervisor chooses."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from amaze.spec.agent import END, Edge
 
 
-class Flow:
+class ControlFlow:
     def __init__(self, edges: Iterable[Edge]) -> None:
         self.leaving: dict[str, list[Edge]] = defaultdict(list)
         self._entering: dict[str, list[Edge]] = defaultdict(list)
@@ -15,7 +15,7 @@ class Flow:
             self.leaving[edge.start].append(edge)
             for target in edge.targets:
                 self._entering[target].append(edge)
-        self.steps_to_end = self._measure()
+        self.steps_to_end = self._count_steps_to_end()
 
     def reachable(self, starts: Iterable[str]) -> set[str]:
         seen = set(starts)
@@ -32,7 +32,7 @@ class Flow:
         fan_outs = (edge for edge in self._entering[node] if edge.type == "fan_out")
         return next((edge.key for edge in fan_outs if node in edge.choices), None)
 
-    def safest(self, edge: Edge, labels: Iterable[str]) -> str:
+    def default_label(self, edge: Edge, labels: Iterable[str]) -> str:
         """The label for a router that nobody has written yet: one that lets the run end."""
 
         def risk(label: str) -> float:
@@ -64,7 +64,7 @@ class Flow:
     def _after(self, nodes: Iterable[str]) -> set[str]:
         return {target for node in nodes for edge in self.leaving[node] for target in edge.targets}
 
-    def _measure(self) -> dict[str, int]:
+    def _count_steps_to_end(self) -> dict[str, int]:
         """A node can finish once each of its edges has a target that can."""
         steps = {END: 0}
         queue = deque([END])

@@ -39,10 +39,6 @@ class Report:
     problems: list[Problem] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
-    def raise_problems(self) -> None:
-        if self.problems:
-            raise SpecError(self.problems)
-
 
 def closest(word: str, known: Iterable[str]) -> str | None:
     by_folded = {name.casefold(): name for name in known}

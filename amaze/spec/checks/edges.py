@@ -2,9 +2,9 @@
 
 from amaze.spec import names
 from amaze.spec.agent import END, FINISH, START, Agent, Edge, Node, Symbol
-from amaze.spec.checks import parts, state
-from amaze.spec.checks.symbols import Symbols
-from amaze.spec.flow import Flow
+from amaze.spec.checks import components, state
+from amaze.spec.checks.symbols import SymbolTable
+from amaze.spec.flow import ControlFlow
 from amaze.spec.parse import schema
 from amaze.spec.parse.annotations import Type
 from amaze.spec.parse.document import Key
@@ -20,23 +20,23 @@ _KEYS = {
 _NOT_LISTS = ("str", "int", "float", "bool")
 
 
-class Edges:
-    def __init__(self, agent: Agent, symbols: Symbols) -> None:
+class EdgeResolver:
+    def __init__(self, agent: Agent, symbols: SymbolTable) -> None:
         self._agent = agent
         self._document = agent.document
         self._symbols = symbols
         self._routers: dict[tuple[str | None, str], Symbol] = {}
         self._tool_nodes: set[str] = set()
-        self._is_whole = not any(path[0] == "edges" for path in agent.document.dropped)
+        self._has_all_edges = not any(path[0] == "edges" for path in agent.document.dropped)
 
     def resolve(self) -> None:
         agent = self._agent
         for index, spec in enumerate(agent.spec.edges):
             self._add(spec, ("edges", index))
         self._add_implied()
-        if not self._is_whole or not agent.nodes:
+        if not self._has_all_edges or not agent.nodes:
             return
-        flow = Flow(agent.edges)
+        flow = ControlFlow(agent.edges)
         reached = flow.reachable([START])
         for name in agent.spec.nodes:
             if name not in reached:
@@ -64,7 +64,7 @@ class Edges:
 
     def _add(self, spec: schema.Edge, at: tuple[Key, ...]) -> None:
         if not self._has_its_keys(spec, at):
-            self._is_whole = False
+            self._has_all_edges = False
             return
         start = self._node(spec.start, (*at, "start"), None if spec.type == "tool_loop" else START)
         end = self._node(spec.end or spec.to or END, (*at, "end" if spec.end else "to"), END)
@@ -150,7 +150,7 @@ class Edges:
             name = names.unused(f"{edge.start}_{name}", agent.nodes)
         self._tool_nodes.add(name)
         if name not in agent.nodes:
-            agent.nodes[name] = Node(name, "tools", parts.prebuilt(agent, name), options)
+            agent.nodes[name] = Node(name, "tools", components.prebuilt(agent, name), options)
         chains = agent.nodes[edge.start].chains if edge.start in agent.nodes else []
         bound = {tool.name: tool for chain in chains for tool in chain.tools}
         if chains and not bound:
@@ -190,7 +190,7 @@ class Edges:
                 if target not in starts and target != edge.end:
                     agent.edges.append(Edge("standard", target, edge.end))
         starts = {edge.start for edge in agent.edges}
-        if START not in starts and agent.nodes and self._is_whole:
+        if START not in starts and agent.nodes and self._has_all_edges:
             first = agent.edges[0].start if agent.edges else next(iter(agent.nodes))
             agent.edges.insert(0, Edge("standard", START, first))
             self._document.note(("edges",), f"no edge leaves START, so runs begin at {first!r}.")

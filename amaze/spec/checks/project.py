@@ -7,9 +7,9 @@ from pathlib import Path, PurePosixPath
 from amaze.spec import names, paths
 from amaze.spec.agent import Agent, Node, Project, Symbol
 from amaze.spec.checks import state
-from amaze.spec.checks.edges import Edges
-from amaze.spec.checks.parts import Parts
-from amaze.spec.checks.symbols import Symbols
+from amaze.spec.checks.components import ComponentResolver
+from amaze.spec.checks.edges import EdgeResolver
+from amaze.spec.checks.symbols import SymbolTable
 from amaze.spec.parse import config, document
 from amaze.spec.parse.document import Document
 from amaze.spec.parse.schema import AgentFile
@@ -42,7 +42,7 @@ def load(spec: Path, root: Path) -> Project:
 @dataclass
 class _Loader:
     root: Path
-    home: Path
+    spec_dir: Path
     """The first file's folder, which may lie outside the project."""
     settings: config.ProjectFile
     report: Report
@@ -51,9 +51,9 @@ class _Loader:
     folders: dict[PurePosixPath, str] = field(default_factory=dict)
     graph_ids: dict[str, str] = field(default_factory=dict)
 
-    def load(self, trail: list[Path], parent: Agent | None) -> Agent | None:
+    def load(self, stack: list[Path], parent: Agent | None) -> Agent | None:
         self.files += 1
-        source = document.read(trail[-1], paths.shown(trail[-1], self.root), self.report)
+        source = document.read(stack[-1], paths.shown(stack[-1], self.root), self.report)
         spec = validate(AgentFile, source) if source else None
         if source is None or spec is None:
             return None
@@ -63,23 +63,23 @@ class _Loader:
             return None
         if not spec.nodes and not any(path[0] == "nodes" for path in source.dropped):
             source.problem(("nodes",), "the agent has no nodes. Declare one under `nodes`.")
-        agent = self._outline(source, spec, parent)
-        symbols = Symbols(agent)
+        agent = self._new_agent(source, spec, parent)
+        symbols = SymbolTable(agent)
         state.resolve(agent, symbols, self.root)
-        Parts(agent, symbols, self.root, self.settings.models.chat).resolve()
-        Edges(agent, symbols).resolve()
+        ComponentResolver(agent, symbols, self.root, self.settings.models.chat).resolve()
+        EdgeResolver(agent, symbols).resolve()
         children: dict[Path, Agent | None] = {}
         for node in agent.nodes.values():
-            if node.kind == "agent" and (file := self._follow(source, node, trail)):
+            if node.kind == "agent" and (file := self._sub_agent_file(source, node, stack)):
                 if file not in children:
-                    children[file] = self.load([*trail, file], agent)
+                    children[file] = self.load([*stack, file], agent)
                 node.agent = children[file]
                 _compare_states(agent, node)
         symbols.check_packages()
         self._check_graph_id(agent)
         return agent
 
-    def _outline(self, source: Document, spec: AgentFile, parent: Agent | None) -> Agent:
+    def _new_agent(self, source: Document, spec: AgentFile, parent: Agent | None) -> Agent:
         graph = spec.graph
         source_dir = graph.source_dir
         if parent and "source_dir" not in graph.model_fields_set:
@@ -133,24 +133,24 @@ class _Loader:
                 agent.document.problem(at, f"{other} has the graph_id {name!r} too. Change one.")
             self.graph_ids[name] = agent.document.name
 
-    def _follow(self, source: Document, node: Node, trail: list[Path]) -> Path | None:
+    def _sub_agent_file(self, source: Document, node: Node, stack: list[Path]) -> Path | None:
         text = (node.spec.graphRef or "").replace("\\", "/")
-        beside = trail[-1].parent / text
+        beside = stack[-1].parent / text
         # AgentGraph Compiler also looks in the project's root.
         file = next(filter(paths.is_file, [beside, self.root / text]), beside)
         if not text.isprintable():
             fault = "is no file name. Remove the control character."
-        elif not (paths.is_inside(file, self.root) or paths.is_inside(file, self.home)):
+        elif not (paths.is_inside(file, self.root) or paths.is_inside(file, self.spec_dir)):
             fault = "leaves the project. Move the file into it."
         elif not paths.is_file(file):
-            folder = trail[-1].parent
+            folder = stack[-1].parent
             nearby = [*folder.glob("*.y*ml"), *folder.glob("*/*.y*ml")]
-            known = [paths.shown(one, folder) for one in nearby if one != trail[-1]]
+            known = [paths.shown(one, folder) for one in nearby if one != stack[-1]]
             fault = f"is no file. {suggestion(text, known, 'Give a path relative to this file.')}"
-        elif (file := file.resolve()) in trail:
-            cycle = (paths.shown(one, self.root) for one in [*trail[trail.index(file) :], file])
+        elif (file := file.resolve()) in stack:
+            cycle = (paths.shown(one, self.root) for one in [*stack[stack.index(file) :], file])
             fault = f"closes a cycle: {' -> '.join(cycle)}. Remove one reference."
-        elif len(trail) > MAX_NESTING:
+        elif len(stack) > MAX_NESTING:
             fault = f"nests sub-agents over {MAX_NESTING} deep. Flatten them."
         elif self.files >= MAX_AGENTS:
             fault = f"takes the project over {MAX_AGENTS} agents. Split it."

@@ -45,7 +45,7 @@ def resolve(
     if not given:
         path = agent.folder / "templates" / f"{name}.prompt"
     elif len(given.split()) > 1 and not given.endswith(_SUFFIXES):
-        _check(agent, given, agent.document.name, agent.document.root.trail(at)[-1].line - 1)
+        _check(agent, given, agent.document.name, agent.document.root.along(at)[-1].line - 1)
         return Prompt(None, given)
     elif (found := paths.relative(given)) is None:
         agent.document.problem(
@@ -55,14 +55,14 @@ def resolve(
     else:
         path = found if found.suffix in _SUFFIXES else PurePosixPath(f"{found}.prompt")
         path = path if path.parts[1:] else "templates" / path
-    home = (root / agent.document.name).parent
-    for file in (root / path, home / path):
+    spec_dir = (root / agent.document.name).parent
+    for file in (root / path, spec_dir / path):
         if not paths.is_file(file):
             continue
         if paths.is_inside(file, root):
             _read(agent, file, root)
             return Prompt(PurePosixPath(file.resolve().relative_to(root)))
-        if file != root / path and paths.is_inside(file, home.resolve()):
+        if file != root / path and paths.is_inside(file, spec_dir.resolve()):
             return Prompt(path, _read(agent, file, root))
         agent.document.problem(at, f"{path} is a link that leaves the project. Copy the file in.")
     if given:

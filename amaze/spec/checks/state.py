@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from amaze.spec import names, paths
 from amaze.spec.agent import ADD, ADD_MESSAGES, Agent, Field, Symbol
-from amaze.spec.checks.symbols import Symbols
+from amaze.spec.checks.symbols import SymbolTable
 from amaze.spec.parse import annotations
 from amaze.spec.parse.annotations import Type
 from amaze.spec.parse.document import Key
@@ -26,7 +26,7 @@ _REDUCERS = {
 _CONVERSATION = Type("list", (Type("BaseMessage"),))
 
 
-def resolve(agent: Agent, symbols: Symbols, root: Path) -> None:
+def resolve(agent: Agent, symbols: SymbolTable, root: Path) -> None:
     graph = agent.spec.graph
     for name, declared in graph.state_fields.items():
         at = ("graph", "state_fields", name)
@@ -88,7 +88,7 @@ def conversation(agent: Agent, at: tuple[Key, ...]) -> str:
 
 
 def _reducer(
-    agent: Agent, symbols: Symbols, root: Path, text: str, at: tuple[Key, ...]
+    agent: Agent, symbols: SymbolTable, root: Path, text: str, at: tuple[Key, ...]
 ) -> Symbol | None:
     if text in _REDUCERS:
         return _REDUCERS[text]

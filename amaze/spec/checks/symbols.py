@@ -4,13 +4,13 @@ from amaze.spec import names
 from amaze.spec.agent import Agent, Symbol
 from amaze.spec.parse.document import Key
 
-_WIRING = (
+_COMPILER_MODULES = (
     *("main", "handlers", "runtime"),
     *("graphs.graph", "graphs.state", "graphs.prebuilt", "graphs.servers", "graphs.retriever"),
 )
 
 
-class Symbols:
+class SymbolTable:
     def __init__(self, agent: Agent) -> None:
         self._agent = agent
         self._modules: dict[str, tuple[str, tuple[Key, ...]]] = {}
@@ -42,7 +42,7 @@ class Symbols:
     def check_packages(self) -> None:
         """Python cannot have a module and a package of one name."""
         depth = len(self._agent.folder.parts)
-        folders = {".".join(one.folder.parts[depth:]) for one in self._agent.family()[1:]}
+        folders = {".".join(one.folder.parts[depth:]) for one in self._agent.all_agents()[1:]}
         packages = {"graphs"} | {
             path.rsplit(".", cut)[0]
             for path in [*self._modules, *folders]
@@ -68,7 +68,7 @@ class Symbols:
     def _claim(self, kind: str, path: str, at: tuple[Key, ...]) -> None:
         problem = self._agent.document.problem
         other, _ = self._modules.setdefault(path, (kind, at))
-        if any(f"{path}.".startswith(f"{wiring}.") for wiring in _WIRING):
+        if any(f"{path}.".startswith(f"{own}.") for own in _COMPILER_MODULES):
             problem(at, f"the compiler writes {path} itself. Choose another module.")
         elif other != kind and {other, kind} != {"node", "router"}:
             problem(at, f"{path} holds a {other} already. Give this {kind} a module of its own.")

@@ -15,7 +15,7 @@ MESSAGES = (
     "SystemMessage",
     "ToolMessage",
 )
-HOMES = {
+TYPE_MODULES = {
     **dict.fromkeys(("str", "int", "float", "bool", "bytes", "object"), "builtins"),
     **dict.fromkeys(("list", "dict", "set", "frozenset", "tuple"), "builtins"),
     **dict.fromkeys(("Any", "Literal"), "typing"),
@@ -100,8 +100,8 @@ def _convert(node: ast.expr) -> Type:
 def _known(name: str) -> str:
     if name in _OLD_SPELLINGS:
         return name.lower()
-    if name not in HOMES:
-        advice = suggestion(name, HOMES, "Use `Any` for a class of your own.")
+    if name not in TYPE_MODULES:
+        advice = suggestion(name, TYPE_MODULES, "Use `Any` for a class of your own.")
         raise ValueError(f"unknown type {name!r}. {advice}")
     return name
 

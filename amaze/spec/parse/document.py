@@ -37,7 +37,7 @@ class Entry:
             return [entry.plain() for entry in self.content]
         return self.content
 
-    def trail(self, path: tuple[Key, ...]) -> list["Entry"]:
+    def along(self, path: tuple[Key, ...]) -> list["Entry"]:
         """This entry and those along `path`, as far as they exist."""
         entries = [self]
         for key in path:
@@ -55,16 +55,15 @@ class Entry:
 class Document:
     name: str
     report: Report
-    root: Entry = field(default_factory=lambda: Entry(1, {}))
+    root: Entry
     dropped: set[tuple[Key, ...]] = field(default_factory=set)
     """Where invalid values were taken out, so that the rest could be checked."""
 
     def problem(self, path: tuple[Key, ...], message: str) -> None:
-        self.report.problems.append(Problem(self.name, self.root.trail(path)[-1].line, message))
+        self.report.problems.append(Problem(self.name, self.root.along(path)[-1].line, message))
 
     def note(self, path: tuple[Key, ...], message: str) -> None:
-        line = self.root.trail(path)[-1].line
-        self.report.notes.append(Note(self.name, line, message))
+        self.report.notes.append(Note(self.name, self.root.along(path)[-1].line, message))
 
 
 class _Unreadable(Exception):
@@ -73,13 +72,11 @@ class _Unreadable(Exception):
 
 def read(path: Path, name: str, report: Report) -> Document | None:
     """Read the file, or report why that is impossible."""
-    document = Document(name, report)
     try:
-        document.root = _parse(_contents(path), document)
+        return Document(name, report, _parse(_contents(path), name, report))
     except _Unreadable as error:
         report.problems.append(Problem(name, *error.args))
         return None
-    return document
 
 
 def _contents(path: Path) -> bytes:
@@ -97,10 +94,10 @@ def _contents(path: Path) -> bytes:
     return data
 
 
-def _parse(data: bytes, document: Document) -> Entry:
+def _parse(data: bytes, name: str, report: Report) -> Entry:
     try:
         events = yaml.parse(data, Loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        return _Builder(events, document).build()
+        return _EntryBuilder(events, name, report).build()
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise _Unreadable(line, f"this is no UTF-8 text ({error.reason}). Save as UTF-8.") from None
@@ -119,12 +116,13 @@ def _parse(data: bytes, document: Document) -> Entry:
         ) from None
 
 
-class _Builder:
+class _EntryBuilder:
     """Works from parser events, as PyYAML's own composer has no limits and hides duplicates."""
 
-    def __init__(self, events: Iterator[Any], document: Document) -> None:
+    def __init__(self, events: Iterator[Any], name: str, report: Report) -> None:
         self._events = events
-        self._document = document
+        self._name = name
+        self._report = report
         self._anchors: dict[str, Entry] = {}
         self._values = 0
 
@@ -175,9 +173,7 @@ class _Builder:
                     merged = base.content | merged
             elif name in own:
                 message = f"duplicate key {name!r}, first on line {own[name].line}. Keep only one."
-                self._document.report.problems.append(
-                    Problem(self._document.name, key.line, message)
-                )
+                self._report.problems.append(Problem(self._name, key.line, message))
             else:
                 own[name] = Entry(key.line, value.content)
         return merged | own

@@ -87,7 +87,7 @@ def validate(model: type[S], document: Document) -> S | None:
         if () in paths:
             return None
         for path in sorted(paths, reverse=True):
-            *_, parent, _ = document.root.trail(path)
+            *_, parent, _ = document.root.along(path)
             del parent.content[path[-1]]
         document.dropped |= paths
 
@@ -96,7 +96,7 @@ def _correct_key(model: type[Section], document: Document, path: tuple[Key, ...]
     key, known = str(path[-1]), _keys_at(model, path[:-1])
     place = f" in {_dotted(path[:-1])}" if path[1:] else ""
     document.problem(path, f"unknown key {key!r}{place}. {suggestion(key, known)}")
-    siblings = document.root.trail(path[:-1])[-1].content
+    siblings = document.root.along(path[:-1])[-1].content
     entry = siblings.pop(key)
     if match := closest(key, known):
         siblings.setdefault(match, entry)
@@ -121,7 +121,7 @@ def _sections_in(annotation: Any) -> list[type[Section]]:
 def _part_to_drop(document: Document, path: tuple[Key, ...]) -> tuple[Key, ...]:
     # Half an edge would only cause more reports.
     path = path[:2] if path[:1] == ("edges",) else path
-    return path[: len(document.root.trail(path)) - 1]
+    return path[: len(document.root.along(path)) - 1]
 
 
 def _describe(error: ErrorDetails) -> str:

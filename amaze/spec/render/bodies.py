@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from amaze.spec.agent import Agent, Edge, Field, Node, Tool
 from amaze.spec.render.module import Module
-from amaze.spec.render.roles import Roles
+from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.state import read
 from amaze.spec.render.text import dict_of, docstring, list_of, literal
 
 
-def add_node(module: Module, roles: Roles, node: Node) -> None:
+def add_node(module: Module, roles: FieldRoles, node: Node) -> None:
     agent, name = roles.agent, node.symbol.name
     update = f"dict[str, {module.use('typing', 'Any')}]"
     key = roles.flow.item_key(node.name)
@@ -25,13 +25,13 @@ def add_node(module: Module, roles: Roles, node: Node) -> None:
         body = _placeholder(module, roles, node, key)
     module.add(
         f"{'async ' * node.spec.async_fn}def {name}(state: {state}) -> {update}:",
-        *_docstring(node.spec.description),
+        *([docstring(node.spec.description)] if node.spec.description.strip() else []),
         *(f"    {line}" for line in body),
         defines=name,
     )
 
 
-def add_router(module: Module, roles: Roles, name: str, edges: Sequence[Edge]) -> None:
+def add_router(module: Module, roles: FieldRoles, name: str, edges: Sequence[Edge]) -> None:
     first = edges[0]
     common = [label for label in first.choices if all(label in edge.choices for edge in edges)]
     labels = dict.fromkeys(label for edge in edges for label in edge.choices)
@@ -43,7 +43,7 @@ def add_router(module: Module, roles: Roles, name: str, edges: Sequence[Edge]) -
     module.add(
         f"def {name}(state: {module.use(*roles.agent.state)}) -> {returns}:",
         "    # TODO: choose by what the state holds.",
-        f"    return {literal(roles.flow.safest(first, common or first.choices))}",
+        f"    return {literal(roles.flow.default_label(first, common or first.choices))}",
         defines=name,
     )
     module.definitions[name] = "\n\n\n".join(map(module.definitions.pop, (returns, name)))
@@ -77,10 +77,6 @@ def add_reducer(module: Module, name: str) -> None:
     )
 
 
-def _docstring(description: str) -> list[str]:
-    return [docstring(description)] if description.strip() else []
-
-
 def _calls(module: Module, node: Node, given: str = "state") -> list[str]:
     chains = (module.use(*one.symbol, f"{one.symbol.name}_chain") for one in node.chains)
     if node.spec.async_fn:
@@ -88,7 +84,7 @@ def _calls(module: Module, node: Node, given: str = "state") -> list[str]:
     return [f"{chain}.invoke({given})" for chain in chains]
 
 
-def _chain_calls(module: Module, roles: Roles, node: Node, key: str | None) -> list[str]:
+def _chain_calls(module: Module, roles: FieldRoles, node: Node, key: str | None) -> list[str]:
     given = f'{{**state, "input": state[{literal(key)}]}}' if key else "state"
     calls = _calls(module, node, given)
     lines, replies = [f"reply = {calls[0]}"], "[reply]"
@@ -113,7 +109,7 @@ def _fit(field: Field, text: str) -> str:
     return f"[{text}]" if field.reducer else f"list(filter(str.strip, {text}.splitlines()))"
 
 
-def _retrieval(module: Module, roles: Roles, node: Node) -> list[str]:
+def _retrieval(module: Module, roles: FieldRoles, node: Node) -> list[str]:
     store = module.use(f"{roles.agent.package}.graphs.retriever", "store")
     query = f"{module.runtime('fields', 'request')}(state)"
     search = f"{store}.search({query})"
@@ -135,7 +131,7 @@ def _retrieval(module: Module, roles: Roles, node: Node) -> list[str]:
     ]
 
 
-def _placeholder(module: Module, roles: Roles, node: Node, key: str | None) -> list[str]:
+def _placeholder(module: Module, roles: FieldRoles, node: Node, key: str | None) -> list[str]:
     update = {}
     for field in roles.outputs(node):
         if key:

@@ -4,7 +4,7 @@ from amaze.spec.agent import Agent, Chain, Node
 from amaze.spec.parse.config import ProjectFile
 from amaze.spec.parse.schema import Retriever
 from amaze.spec.render.module import Module
-from amaze.spec.render.roles import Roles
+from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.text import dict_of, list_of, literal
 
 
@@ -14,7 +14,7 @@ def add_chain(module: Module, chain: Chain) -> None:
     module.add(f"{name} = {sequence}({_steps(module, chain)}, name={literal(name)})")
 
 
-def add_supervisor(module: Module, roles: Roles, node: Node) -> None:
+def add_supervisor(module: Module, roles: FieldRoles, node: Node) -> None:
     agent, chain = roles.agent, node.chains[0]
     routes = agent.routes_of(node)
     described = {route: literal(agent.nodes[route].spec.description.strip()) for route in routes}

@@ -3,11 +3,11 @@
 from amaze.spec.agent import START, Agent
 from amaze.spec.render import workers
 from amaze.spec.render.module import Module
-from amaze.spec.render.roles import Roles
+from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.text import dict_of, literal
 
 
-def main(roles: Roles, top: Agent) -> Module:
+def main(roles: FieldRoles, top: Agent) -> Module:
     agent = roles.agent
     summary = f"Runs the agent: python {agent.folder}/main.py QUESTION"
     module = Module(f"{agent.package}.main", top.package, summary)
@@ -23,14 +23,15 @@ def main(roles: Roles, top: Agent) -> Module:
         arguments.append("pauses=True")
     if workers.remote_nodes(agent):
         arguments.append(f"workers={literal(workers.command(top))}")
-    path, search = module.use("pathlib", "Path"), f"{module.use_whole('sys')}.path"
+    module.plain_imports.add("sys")
+    path = module.use("pathlib", "Path")
     console = literal(f"{top.package}.runtime.console")
     module.add(
         'if __name__ == "__main__":',
         f"    here = {path}(__file__).resolve().parent",
         "    # Modules are imported from the project's root, not from this folder.",
-        f"    {search}[:] = [entry for entry in {search} if entry != str(here)]",
-        f"    {search}.insert(0, str(here.parents[{len(agent.folder.parts) - 1}]))",
+        "    sys.path[:] = [entry for entry in sys.path if entry != str(here)]",
+        f"    sys.path.insert(0, str(here.parents[{len(agent.folder.parts) - 1}]))",
         f"    console = {module.use('importlib', 'import_module')}({console})",
         f"    console.run({', '.join(arguments)})",
     )
@@ -52,7 +53,7 @@ def graphs_package(agent: Agent, package: str) -> Module:
     return module
 
 
-def _first_state(roles: Roles) -> dict[str, str]:
+def _first_state(roles: FieldRoles) -> dict[str, str]:
     agent = roles.agent
     # The last run's choice must not outlive it on a thread.
     state = {name: '""' for name in roles.route_fields if agent.fields[name].is_text}

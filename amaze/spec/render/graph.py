@@ -3,7 +3,7 @@
 from amaze.spec import paths
 from amaze.spec.agent import END, START, Agent, Edge, Node
 from amaze.spec.render.module import Module
-from amaze.spec.render.roles import Roles
+from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.state import read
 from amaze.spec.render.text import dict_of, list_of, literal, number
 
@@ -26,7 +26,7 @@ def render(agent: Agent, package: str) -> Module:
     return module
 
 
-def prebuilt(roles: Roles, package: str) -> Module:
+def prebuilt(roles: FieldRoles, package: str) -> Module:
     agent = roles.agent
     nodes = [node for node in agent.nodes.values() if node.kind in ("agent", "tools")]
     summary = "The nodes that run sub-agents and tools."

@@ -25,7 +25,7 @@ class Module:
         self.imports: dict[Symbol, str] = {}
         self.blocks: list[str] = []
         self.definitions: dict[str, str] = {}
-        self._whole: set[str] = set()
+        self.plain_imports: set[str] = set()
         self._taken = {*_LOCALS, *defines}
 
     @property
@@ -41,11 +41,6 @@ class Module:
             wanted = (alias or f"{name.rstrip('_')}_") if name in self._taken else name
             self.imports[symbol] = self.reserve(wanted)
         return self.imports[symbol]
-
-    def use_whole(self, module: str) -> str:
-        """Import a module of the standard library by its name."""
-        self._whole.add(module)
-        return module
 
     def runtime(self, module: str, name: str) -> str:
         return self.use(f"{self.package}.runtime.{module}", name)
@@ -78,7 +73,7 @@ class Module:
 
     def render(self) -> str:
         result, was_definition = text.docstring(self.summary, ""), False
-        imports = "".join(f"import {module}\n" for module in sorted(self._whole))
+        imports = "".join(f"import {module}\n" for module in sorted(self.plain_imports))
         for block in filter(None, [imports + self.import_lines(self.imports), *self.blocks]):
             is_definition = block.startswith(("def ", "async def ", "class ", "@"))
             result += ("\n\n\n" if is_definition or was_definition else "\n\n") + block

@@ -11,7 +11,7 @@ from typing import Literal
 from amaze.spec.agent import Agent, Edge, Project, Symbol
 from amaze.spec.render import bodies, chains, entry, flowchart, graph, state, workers
 from amaze.spec.render.module import Module
-from amaze.spec.render.roles import Roles
+from amaze.spec.render.roles import FieldRoles
 
 
 @dataclass
@@ -27,8 +27,8 @@ def render(project: Project) -> list[File]:
     top = project.agent
     files = [file for roles in _roles(top, False) for file in _agent_files(project, roles)]
     if workers.remote_nodes(top):
-        files.append(_wiring(workers.handlers(top, project.config)))
-    files += [_wiring(entry.runtime_package(top)), *_runtime(top, files)]
+        files.append(_compiler_file(workers.handlers(top, project.config)))
+    files += [_compiler_file(entry.runtime_package(top)), *_runtime(top, files)]
     folders = {
         folder for file in files if file.path.suffix == ".py" for folder in file.path.parents
     }
@@ -37,32 +37,32 @@ def render(project: Project) -> list[File]:
     return [unique[path] for path in sorted(unique, key=str)]
 
 
-def _roles(agent: Agent, runs_in_parallel: bool) -> Iterator[Roles]:
-    yield (roles := Roles(agent, runs_in_parallel=runs_in_parallel))
+def _roles(agent: Agent, runs_in_parallel: bool) -> Iterator[FieldRoles]:
+    yield (roles := FieldRoles(agent, runs_in_parallel=runs_in_parallel))
     children = {node.agent.folder: node.agent for node in agent.nodes.values() if node.agent}
     for child in children.values():
         users = {name for name, node in agent.nodes.items() if node.agent is child}
         yield from _roles(child, not users.isdisjoint(roles.concurrent))
 
 
-def _wiring(module: Module) -> File:
+def _compiler_file(module: Module) -> File:
     return File(module.path, module.render(), "compiler", module)
 
 
-def _agent_files(project: Project, roles: Roles) -> Iterator[File]:
+def _agent_files(project: Project, roles: FieldRoles) -> Iterator[File]:
     agent, package = roles.agent, project.agent.package
     kinds = {node.kind for node in agent.nodes.values()}
     yield File(agent.folder / "flowchart.md", flowchart.render(agent), "compiler")
-    yield _wiring(entry.main(roles, project.agent))
-    yield _wiring(entry.graphs_package(agent, package))
-    yield _wiring(state.render(agent, package))
-    yield _wiring(graph.render(agent, package))
+    yield _compiler_file(entry.main(roles, project.agent))
+    yield _compiler_file(entry.graphs_package(agent, package))
+    yield _compiler_file(state.render(agent, package))
+    yield _compiler_file(graph.render(agent, package))
     if kinds & {"agent", "tools"}:
-        yield _wiring(graph.prebuilt(roles, package))
+        yield _compiler_file(graph.prebuilt(roles, package))
     if "retriever" in kinds:
-        yield _wiring(chains.retriever(agent, package, project.config))
+        yield _compiler_file(chains.retriever(agent, package, project.config))
     if any(tool.spec.source == "mcp" for tool in agent.tools.values()):
-        yield _wiring(chains.servers(agent, package))
+        yield _compiler_file(chains.servers(agent, package))
     yield from _chain_files(roles, package)
     for module in _user_modules(roles, package):
         yield File(module.path, module.render(), "user", module)
@@ -80,27 +80,29 @@ def _modules(package: str, summaries: Iterable[tuple[Symbol, str]]) -> dict[str,
     }
 
 
-def _chain_files(roles: Roles, package: str) -> Iterator[File]:
+def _chain_files(roles: FieldRoles, package: str) -> Iterator[File]:
     agent = roles.agent
-    bosses = [node for node in agent.nodes.values() if node.kind == "supervisor"]
+    supervisors = [node for node in agent.nodes.values() if node.kind == "supervisor"]
     summaries = [
         (chain.symbol, chain.description.strip() or f"The {name} chain.")
         for name, chain in agent.chains.items()
     ]
-    summaries += [(node.chains[0].symbol, f"How {node.name} chooses a route.") for node in bosses]
+    summaries += [
+        (node.chains[0].symbol, f"How {node.name} chooses a route.") for node in supervisors
+    ]
     modules = _modules(package, summaries)
     for chain in agent.chains.values():
         chains.add_chain(modules[chain.symbol.module], chain)
-    for node in bosses:
+    for node in supervisors:
         chains.add_supervisor(modules[node.chains[0].symbol.module], roles, node)
     for module in modules.values():
         yield File(module.path, module.render(), "either", module)
-    for chain in [*agent.chains.values(), *(node.chains[0] for node in bosses)]:
+    for chain in [*agent.chains.values(), *(node.chains[0] for node in supervisors)]:
         if chain.prompt.path and chain.prompt.text is not None:
             yield File(chain.prompt.path, chain.prompt.text, "user")
 
 
-def _user_modules(roles: Roles, package: str) -> Iterable[Module]:
+def _user_modules(roles: FieldRoles, package: str) -> Iterable[Module]:
     agent = roles.agent
     written = [node for node in agent.nodes.values() if node.kind not in ("agent", "tools")]
     nodes = {node.symbol: node for node in reversed(written)}

@@ -1,17 +1,17 @@
 """Guesses what the fields of a state are for, so that first bodies do something useful."""
 
 from amaze.spec.agent import ADD, Agent, Field, Node
-from amaze.spec.flow import Flow
+from amaze.spec.flow import ControlFlow
 from amaze.spec.runtime.fields import QUESTION_FIELDS
 
 _ANSWERS = ("generation", "answer", "final_answer", "response", "output", "result", "draft")
 _CONTEXTS = ("documents", "context", "docs")
 
 
-class Roles:
+class FieldRoles:
     def __init__(self, agent: Agent, *, runs_in_parallel: bool) -> None:
         self.agent = agent
-        self.flow = Flow(agent.edges)
+        self.flow = ControlFlow(agent.edges)
         self.concurrent = set(agent.nodes) if runs_in_parallel else self.flow.concurrent()
 
     @property

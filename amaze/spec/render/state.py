@@ -1,7 +1,7 @@
 """graphs/state.py, and the code that reads a field."""
 
 from amaze.spec.agent import Agent, Field
-from amaze.spec.parse.annotations import HOMES, Type
+from amaze.spec.parse.annotations import TYPE_MODULES, Type
 from amaze.spec.render.module import Module
 from amaze.spec.render.text import literal
 
@@ -43,6 +43,6 @@ def _spell(module: Module, kind: Type) -> str:
     arguments = [_spell(module, argument) for argument in kind.arguments]
     if kind.name == "|":
         return " | ".join(arguments)
-    name = module.use(HOMES.get(kind.name, "builtins"), kind.name)
+    name = module.use(TYPE_MODULES.get(kind.name, "builtins"), kind.name)
     inside = ", ".join([*arguments, *map(literal, kind.values)])
     return f"{name}[{inside}]" if inside else name

@@ -11,7 +11,9 @@ from amaze.spec.render.text import literal, number
 
 
 def remote_nodes(top: Agent) -> list[tuple[Agent, Node]]:
-    return [(one, node) for one in top.family() for node in one.nodes.values() if node.spec.remote]
+    return [
+        (one, node) for one in top.all_agents() for node in one.nodes.values() if node.spec.remote
+    ]
 
 
 def queues(top: Agent) -> list[str]:
@@ -30,7 +32,7 @@ def handlers(top: Agent, config: ProjectFile) -> Module:
     register = module.use("amaze", "remote_node")
     app = module.use("amaze.worker", "app")
     module.add(f"{module.runtime('serving', 'check_broker')}({app}, {literal(command(top))})")
-    digests = {agent.folder: _digest(agent, config) for agent in top.family()}
+    digests = {agent.folder: _digest(agent, config) for agent in top.all_agents()}
     lines = []
     for agent, node in remote_nodes(top):
         handler = module.use(*node.symbol, f"{agent.folder.name}_{node.symbol.name}")
@@ -50,7 +52,7 @@ def handlers(top: Agent, config: ProjectFile) -> Module:
 
 def _digest(agent: Agent, config: ProjectFile) -> str:
     """Covers the models and prompts, which no function's source shows."""
-    files = [config, *(one.spec for one in agent.family())]
+    files = [config, *(one.spec for one in agent.all_agents())]
     text = "".join(file.model_dump_json() for file in files)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 

@@ -9,8 +9,7 @@ from amaze.spec import paths
 from amaze.spec.agent import Agent, Project, Symbol
 from amaze.spec.problems import Note, Problem
 from amaze.spec.render.project import File, render
-from amaze.spec.write import drift, header
-from amaze.spec.write.extension import extend
+from amaze.spec.write import header, user_modules
 
 Action = Literal["create", "update", "extend", "keep", "same", "conflict"]
 
@@ -56,19 +55,19 @@ class Plan:
             self._problem(file, f"cannot write here: {error.strerror}. Move what is in the way.")
         else:
             if file.owner == "user":
-                self.changes.append(self._users(file, old))
+                self.changes.append(self._user_file_change(file, old))
             else:
                 self.changes.append(Change(file.path, self._generated(file, old), old, text))
 
-    def _users(self, file: File, old: str) -> Change:
+    def _user_file_change(self, file: File, old: str) -> Change:
         if file.module is None or old == file.text:
             return Change(file.path, "same" if old == file.text else "keep")
         try:
-            new = extend(old, file.module)
+            new = user_modules.extend(old, file.module)
         except (SyntaxError, ValueError) as error:
             self._note(file, f"this is no valid Python, so it was not checked: {error}")
             return Change(file.path, "keep")
-        for line, advice in drift.advice(new, file.module, self.chains):
+        for line, advice in user_modules.mismatches(new, file.module, self.chains):
             self._note(file, advice, line)
         return Change(file.path, "keep" if new == old else "extend", old, new)
 
@@ -96,12 +95,12 @@ class Plan:
 
 
 def make(project: Project, *, force: bool = False) -> Plan:
-    chains = {one.symbol for agent in project.agent.family() for one in agent.chains.values()}
+    chains = {one.symbol for agent in project.agent.all_agents() for one in agent.chains.values()}
     plan = Plan(project.root, force, chains)
     files = render(project)
     for file in files:
         plan.add(file)
-    for agent in project.agent.family():
+    for agent in project.agent.all_agents():
         _note_new_state_type(plan, agent)
     current = {project.root / file.path for file in files}
     for path in sorted(set((project.root / project.agent.folder).rglob("*.py")) - current):

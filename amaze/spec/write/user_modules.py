@@ -2,7 +2,9 @@
 
 import ast
 import symtable
+from collections.abc import Container, Iterator
 
+from amaze.spec.agent import Symbol
 from amaze.spec.render.module import Module
 
 
@@ -25,3 +27,24 @@ def extend(old: str, module: Module) -> str:
         heading = imports or (tree.body[:1] if ast.get_docstring(tree) else [])
         lines.insert((heading[-1].end_lineno or 0) if heading else 0, module.import_lines(needed))
     return "\n".join([*lines, "", "", addition, ""] if lines else [addition, ""])
+
+
+def mismatches(text: str, draft: Module, chains: Container[Symbol]) -> Iterator[tuple[int, str]]:
+    """Yield a line of `text` and what to change there. `draft` is what would be written now."""
+    tree = ast.parse(text)
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    mentioned = {alias.name for node in imports for alias in node.names}
+    mentioned |= {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    for symbol in draft.imports:
+        if symbol.name in mentioned:
+            continue
+        if symbol in chains:
+            yield 1, f"the spec lists the chain {symbol.name}. Call it here."
+        for node in imports:
+            if all(one.endswith("graphs.state") for one in (symbol.module, node.module or "")):
+                yield node.lineno, f"the state's class is now {symbol.name}. Import that here."
+    for statement in tree.body:
+        if isinstance(statement, ast.FunctionDef):
+            name = statement.name
+            if draft.definitions.get(name, "").startswith("async "):
+                yield statement.lineno, f"the spec says async_fn. Make {name} an `async def`."

@@ -7,7 +7,7 @@ from typing import TypeVar
 from amaze.spec import names
 from amaze.spec.agent import END, FINISH, START, Agent, Chain, Node, Symbol, Tool
 from amaze.spec.checks import prompts, state
-from amaze.spec.checks.symbols import Symbols
+from amaze.spec.checks.symbols import SymbolTable
 from amaze.spec.parse import schema
 from amaze.spec.parse.annotations import Type
 from amaze.spec.parse.config import Chat
@@ -24,8 +24,8 @@ def prebuilt(agent: Agent, name: str) -> Symbol:
     return Symbol(module, names.unused(names.definition(name), taken))
 
 
-class Parts:
-    def __init__(self, agent: Agent, symbols: Symbols, root: Path, chat: Chat) -> None:
+class ComponentResolver:
+    def __init__(self, agent: Agent, symbols: SymbolTable, root: Path, chat: Chat) -> None:
         self._agent = agent
         self._document = agent.document
         self._symbols = symbols
