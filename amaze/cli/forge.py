@@ -1,4 +1,4 @@
-"""`forge`: the compiler's commands, under the name that AgentGraph Compiler gave them."""
+"""`forge`: the compiler's commands, under the program name that AgentGraph Compiler used."""
 
 import click
 

@@ -9,7 +9,7 @@ import click
 
 @contextmanager
 def listing_problems() -> Iterator[None]:
-    """Print problems with no prefix, so that editors can jump to `file:line`."""
+    """Print a `SpecError` without click's prefix, so that editors can jump to `file:line`."""
     from amaze.spec.problems import SpecError
 
     try:

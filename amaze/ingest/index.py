@@ -1,4 +1,4 @@
-"""Keeps one copy of each source's chunks in the collection."""
+"""Splits the project's sources into chunks, and stores one copy of each chunk in Qdrant."""
 
 import hashlib
 import sys
@@ -27,7 +27,7 @@ class Totals(NamedTuple):
 
 
 def store_all(settings: ProjectFile, root: Path) -> Totals:
-    """Show the progress, and each failure, on stderr."""
+    """Store every source, going on past any that fails. Progress and failures go to stderr."""
     place, embedding = settings.vector_store, settings.models.embedding
     store = Store(
         place.collection, *embedding.choose(), embedding.dimensions, place.url, place.path
@@ -49,7 +49,7 @@ class ChunkIndex:
     def __init__(self, store: Store, client: Any, settings: Ingestion) -> None:
         self._store = store
         self._client = client
-        store.has_documents(client)
+        store.has_documents(client)  # Raises if another model embedded the collection.
         self._embeddings = store.embeddings
         size, overlap = settings.chunk_size, settings.chunk_overlap
         self._splitter = RecursiveCharacterTextSplitter(
@@ -57,7 +57,7 @@ class ChunkIndex:
         )
 
     def put(self, source: str, text: str) -> tuple[int, int]:
-        """Return how many chunks the source has, and how many of them are new."""
+        """Replace a source's stored chunks. Return how many it has, and how many are new."""
         name = self._store.collection
         chunks = {_point_id(source, chunk): chunk for chunk in self._splitter.split_text(text)}
         stored = set()
@@ -66,7 +66,7 @@ class ChunkIndex:
         new = [key for key in chunks if key not in stored]
         for start in range(0, len(new), _BATCH_SIZE):
             self._add(source, {key: chunks[key] for key in new[start : start + _BATCH_SIZE]})
-        # The old chunks go last, so that a failure above loses nothing.
+        # Outdated chunks are deleted last, so that a failure to embed or store loses nothing.
         ours = models.FieldCondition(key="metadata.source", match=models.MatchValue(value=source))
         current = models.HasIdCondition(has_id=[*chunks])
         self._client.delete(name, models.Filter(must=[ours], must_not=[current]))
@@ -75,7 +75,7 @@ class ChunkIndex:
     def _add(self, source: str, chunks: dict[str, str]) -> None:
         try:
             vectors = self._embeddings.embed_documents([*chunks.values()])
-        # Each provider's client has errors of its own.
+        # Each embedding provider raises its own types of exception.
         except Exception as error:
             raise SourceError(f"embedding failed: {error}. Check models.embedding.") from error
         self._prepare(len(vectors[0]))

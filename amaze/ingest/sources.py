@@ -1,4 +1,4 @@
-"""Finds the sources, and reads the text of each."""
+"""Finds the web pages and files to ingest, and extracts the text of each."""
 
 import glob
 import io
@@ -24,11 +24,11 @@ _BLOCKS += [f"h{level}" for level in range(1, 7)]
 
 
 class SourceError(Exception):
-    """One source cannot be stored."""
+    """One source cannot be read or stored. Ingestion goes on with the others."""
 
 
 def find(entries: Iterable[str], root: Path) -> list[str]:
-    """Expand folders and patterns. A file has one name, however it was spelt."""
+    """Expand folders and patterns. A file is listed once, however many entries match it."""
     found = []
     for entry in map(str.strip, entries):
         if _is_url(entry):
@@ -92,7 +92,7 @@ def _download(url: str) -> tuple[bytes, bool, str | None]:
 
 
 def _text(data: bytes, is_html: bool, charset: str | None) -> str:
-    # A page may declare its encoding. A plain file that is no UTF-8 is mostly from Windows.
+    # HTML can declare its encoding. A text file that is not UTF-8 most often comes from Windows.
     likely = ["utf-8"] if is_html else ["utf-8", "windows-1252"]
     text = UnicodeDammit(
         data, [charset] if charset else [], is_html=is_html, user_encodings=likely

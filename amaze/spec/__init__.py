@@ -1,1 +1,1 @@
-"""The YAML compiler: reads an agent spec, checks it, and writes a project that runs."""
+"""The YAML compiler. A spec passes through `parse`, `checks`, `render` and `write`, in turn."""

@@ -1,4 +1,4 @@
-"""A checked spec, with every default filled in: what the renderers work from."""
+"""A checked spec with every default filled in. `checks` builds it, and `render` reads it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -11,11 +11,11 @@ from amaze.spec.problems import Note
 
 START, END = "START", "END"
 FINISH = "FINISH"
-"""What a supervisor answers when no route is left to take."""
+"""The answer with which a supervisor says that the work is done."""
 
 
 class Symbol(NamedTuple):
-    """A name, and the full dotted path of the module that defines it."""
+    """A Python name, with the full dotted path of the module that defines it."""
 
     module: str
     name: str
@@ -37,16 +37,16 @@ class Field:
 
     @property
     def takes_text(self) -> bool:
-        """Whether a reply fits, whole or as a list's items."""
+        """Whether the field can hold a model's text, as its value or as an item of a list."""
         return self.is_text or self.type.name == "Any" or self.type.item in ("str", "Any")
 
 
 @dataclass
 class Prompt:
     path: PurePosixPath | None
-    """Relative to the project's root. None if the spec holds the text."""
+    """The prompt's file, relative to the project's root. None if the prompt is inline."""
     text: str | None = None
-    """For a file, what to start it with. None if it exists."""
+    """The inline prompt, or the text with which to create the file. None if the file exists."""
 
 
 @dataclass
@@ -74,7 +74,7 @@ class Node:
     symbol: Symbol
     spec: schema.Node
     chains: list[Chain] = field(default_factory=list)
-    """A supervisor has one: the chain that chooses."""
+    """The chains that the node calls. A supervisor's only chain chooses its route."""
     tools: list[Tool] = field(default_factory=list)
     agent: "Agent | None" = None
 
@@ -89,8 +89,9 @@ class Edge:
     pauses: bool = False
     router: Symbol | None = None
     state_field: str = ""
-    """The field that holds the route, the messages or the items."""
+    """The state field that holds a supervisor's route, a tool loop's messages or fan-out items."""
     key: str = ""
+    """The name under which a fan-out sends each item."""
 
     @property
     def targets(self) -> list[str]:
@@ -100,6 +101,8 @@ class Edge:
 
 @dataclass
 class Agent:
+    """One spec file's graph. A node that runs a sub-agent holds it in `Node.agent`."""
+
     document: Document
     spec: schema.AgentFile
     folder: PurePosixPath
@@ -121,7 +124,7 @@ class Agent:
 
     @property
     def messages(self) -> str | None:
-        """The field that holds the conversation."""
+        """The name of the state field that holds the conversation, if there is one."""
         found = [name for name, one in self.fields.items() if one.reducer == ADD_MESSAGES]
         return "messages" if "messages" in found else next(iter(found), None)
 
@@ -130,7 +133,7 @@ class Agent:
         return any(edge.pauses for agent in self.all_agents() for edge in agent.edges)
 
     def all_agents(self) -> list["Agent"]:
-        """This agent and all below it, each once."""
+        """This agent and its sub-agents at every depth, each listed once."""
         children = {node.agent.folder: node.agent for node in self.nodes.values() if node.agent}
         return [self, *(member for child in children.values() for member in child.all_agents())]
 

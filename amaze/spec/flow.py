@@ -1,4 +1,4 @@
-"""Questions about the paths through a graph."""
+"""Analyses a graph's edges: which nodes are reachable, in a loop, or run at the same time."""
 
 import math
 from collections import defaultdict, deque
@@ -28,12 +28,12 @@ class ControlFlow:
         return node in self.reachable(self._after([node]))
 
     def item_key(self, node: str) -> str | None:
-        """The key under which a fan-out hands `node` its item."""
+        """The key under which a fan-out sends `node` its item. None if no fan-out targets it."""
         fan_outs = (edge for edge in self._entering[node] if edge.type == "fan_out")
         return next((edge.key for edge in fan_outs if node in edge.choices), None)
 
     def default_label(self, edge: Edge, labels: Iterable[str]) -> str:
-        """The label for a router that nobody has written yet: one that lets the run end."""
+        """The label that a placeholder router returns, chosen so that the run can reach END."""
 
         def risk(label: str) -> float:
             target = edge.choices[label]
@@ -43,7 +43,7 @@ class ControlFlow:
         return min(labels, key=risk)
 
     def concurrent(self) -> set[str]:
-        """Nodes that may share a step, and so can write only to fields that have a reducer."""
+        """The nodes that may run in parallel, and so may write only fields that have a reducer."""
         found: set[str] = set()
         forks = [self._after([start]) for start, edges in list(self.leaving.items()) if edges[1:]]
         for edge in [edge for edges in self.leaving.values() for edge in edges]:
@@ -65,7 +65,7 @@ class ControlFlow:
         return {target for node in nodes for edge in self.leaving[node] for target in edge.targets}
 
     def _count_steps_to_end(self) -> dict[str, int]:
-        """A node can finish once each of its edges has a target that can."""
+        """Each node's distance to END, if every edge of the node has a target that leads there."""
         steps = {END: 0}
         queue = deque([END])
         while queue:

@@ -1,4 +1,4 @@
-"""Turns the names in a spec into Python's."""
+"""Turns the names in a spec into Python identifiers."""
 
 import keyword
 import re
@@ -7,13 +7,13 @@ from collections.abc import Container
 
 MAX_LENGTH = 64
 
-# Generated modules use these themselves, or linters refuse them.
+# Generated modules use these names themselves, or linters refuse them as ambiguous.
 _TAKEN = {"dict", "list", "str", "state", "reply", "replies", "l", "I", "O"}
 
 
 def identifier(name: str) -> str:
     """`web-search` becomes `web_search`, and `class` becomes `class_`."""
-    # Python folds identifiers this way, and would then look for a file of the folded name.
+    # Python normalizes identifiers to NFKC, so a module's file must have the normalized name.
     folded = unicodedata.normalize("NFKC", name)
     word = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in folded)
     if word != folded or word.startswith("__"):
@@ -24,7 +24,7 @@ def identifier(name: str) -> str:
 
 
 def definition(name: str) -> str:
-    """An identifier that a generated module can define without hiding one that it needs."""
+    """An identifier for `name` that shadows no name that generated modules use."""
     word = identifier(name)
     return f"{word}_" if word in _TAKEN else word
 
@@ -38,7 +38,7 @@ def unused(word: str, taken: Container[str]) -> str:
 
 
 def is_word(text: str) -> bool:
-    """Whether `text` is an identifier but for hyphens, keywords or a leading digit."""
+    """Whether `text` is short, and holds only letters, digits, underscores and hyphens."""
     return bool(re.fullmatch(r"[\w-]+", text)) and len(text) <= MAX_LENGTH
 
 
@@ -47,7 +47,7 @@ def is_dotted(text: str) -> bool:
 
 
 def fault(name: str, forbidden: str = "") -> str | None:
-    """Why `name` cannot name a node, chain, tool or graph."""
+    """Why `name` cannot name a node, chain, tool or graph, or None if the name is valid."""
     if not name or name != name.strip():
         return "is empty or has a space at one end. Remove the space"
     if len(name) > MAX_LENGTH or len(identifier(name).encode()) > 200:

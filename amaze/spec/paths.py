@@ -19,7 +19,7 @@ def is_inside(path: Path, folder: Path) -> bool:
 
 
 def is_file(path: Path) -> bool:
-    """`Path.is_file` raises for a name that is too long."""
+    """Like `Path.is_file`, but returns False where that raises for an overlong name."""
     return os.path.isfile(path)  # noqa: PTH113
 
 

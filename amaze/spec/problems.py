@@ -1,4 +1,4 @@
-"""What is wrong with a spec, and where."""
+"""The problems and notes found in a spec, each with its file and line."""
 
 import difflib
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class Problem:
 
 
 class Note(Problem):
-    """Advice, which fails nothing."""
+    """Advice that is printed, but does not stop the compile."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: note: {self.message}"
@@ -34,7 +34,7 @@ class SpecError(ConfigurationError):
 
 @dataclass
 class Report:
-    """Problems stop a compile. Notes don't."""
+    """Collects what the checks find. Problems stop a compile, and notes do not."""
 
     problems: list[Problem] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -47,7 +47,7 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def suggestion(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    """A sentence that offers the nearest of `known`, else `otherwise`, else the first few."""
+    """Suggest the known name closest to `word`. With none close: `otherwise`, or list the names."""
     names = list(known)
     if match := closest(word, names):
         return f"Did you mean {match!r}?"

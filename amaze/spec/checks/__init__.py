@@ -1,1 +1,1 @@
-"""Turns a file that has the right shape into an `Agent`, and reports what makes no sense."""
+"""Resolves the references in a parsed spec into an `Agent`, and reports those that are wrong."""

@@ -1,4 +1,4 @@
-"""Tools, chains and nodes."""
+"""Checks a spec's tools, chains and nodes, and adds them to the `Agent`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def prebuilt(agent: Agent, name: str) -> Symbol:
-    """Where a node that the compiler writes whole is defined."""
+    """A free name in graphs/prebuilt.py, which defines the tool nodes and sub-agent nodes."""
     module = f"{agent.package}.graphs.prebuilt"
     taken = {node.symbol.name for node in agent.nodes.values() if node.symbol.module == module}
     return Symbol(module, names.unused(names.definition(name), taken))

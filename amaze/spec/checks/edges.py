@@ -1,4 +1,4 @@
-"""Edges: their targets, what they imply, and whether every node can run."""
+"""Checks a spec's edges, adds the edges that they imply, and finds unreachable nodes."""
 
 from amaze.spec import names
 from amaze.spec.agent import END, FINISH, START, Agent, Edge, Node, Symbol
@@ -51,7 +51,7 @@ class EdgeResolver:
             self._document.note(("edges",), "a loop has no way out, so a run never ends by itself.")
 
     def _node(self, name: str, at: tuple[Key, ...], also: str | None) -> str:
-        """Check a reference. A misspelt one counts as its correction, to report it only once."""
+        """Check that `name` is a node or `also`. A typo is corrected, to avoid follow-up errors."""
         if name in self._agent.nodes or name == also:
             return name
         known = [*self._agent.nodes, *filter(None, [also])]
@@ -132,7 +132,7 @@ class EdgeResolver:
             state.imply(self._agent, node.route_field, Type("str"), at, "supervisor_route")
 
     def _routes(self, listed: list[str], at: tuple[Key, ...]) -> list[str]:
-        """The nodes in a `routes_to`. It may also hold END and FINISH, which are always open."""
+        """The nodes in a `routes_to` list, less END and FINISH, which every supervisor may pick."""
         targets = [
             self._node(route, (*at, "routes_to", index), END)
             for index, route in enumerate(listed)
@@ -145,7 +145,7 @@ class EdgeResolver:
         if names.fault(name, "|:,") or name in (START, END, edge.start, *state.RESERVED):
             self._document.problem((*at, "tool_node"), f"{name!r} cannot name the tool node.")
         options = agent.spec.nodes.get(name, schema.Node())
-        # A tool node returns to its caller, so two loops cannot share one.
+        # A tool node has an edge back to its caller, so two tool loops cannot share the node.
         if name in self._tool_nodes:
             name = names.unused(f"{edge.start}_{name}", agent.nodes)
         self._tool_nodes.add(name)
@@ -186,7 +186,7 @@ class EdgeResolver:
         starts = {edge.start for edge in agent.edges}
         for edge in [e for e in agent.edges if e.type in ("supervisor_route", "fan_out")]:
             for target in edge.choices:
-                # One that has edges of its own, such as back to the supervisor, follows those.
+                # A target with edges of its own, such as back to the supervisor, needs no more.
                 if target not in starts and target != edge.end:
                     agent.edges.append(Edge("standard", target, edge.end))
         starts = {edge.start for edge in agent.edges}

@@ -1,4 +1,4 @@
-"""Loads a spec and every file that it refers to."""
+"""Loads and checks a spec, with the project file and the sub-agents that the spec refers to."""
 
 import sys
 from dataclasses import dataclass, field
@@ -27,7 +27,7 @@ _OWN_NAMES = ("graphs", "routers", "runtime", "templates", "main", "handlers")
 
 
 def load(spec: Path, root: Path) -> Project:
-    """Raise a `SpecError` with every problem. Paths in the spec are relative to `root`."""
+    """Load the project, or raise a `SpecError` with every problem. Paths are relative to `root`."""
     root, report = root.resolve(), Report()
     settings = config.ProjectFile()
     if (root / config.DEFAULT_PATH).exists():
@@ -43,7 +43,7 @@ def load(spec: Path, root: Path) -> Project:
 class _Loader:
     root: Path
     spec_dir: Path
-    """The first file's folder, which may lie outside the project."""
+    """The folder of the top agent's spec, which may lie outside the project."""
     settings: config.ProjectFile
     report: Report
     files: int = 0
@@ -52,6 +52,7 @@ class _Loader:
     graph_ids: dict[str, str] = field(default_factory=dict)
 
     def load(self, stack: list[Path], parent: Agent | None) -> Agent | None:
+        """Load the last file in `stack`, which lists the specs from the top agent's down."""
         self.files += 1
         source = document.read(stack[-1], paths.shown(stack[-1], self.root), self.report)
         spec = validate(AgentFile, source) if source else None
@@ -136,7 +137,7 @@ class _Loader:
     def _sub_agent_file(self, source: Document, node: Node, stack: list[Path]) -> Path | None:
         text = (node.spec.graphRef or "").replace("\\", "/")
         beside = stack[-1].parent / text
-        # AgentGraph Compiler also looks in the project's root.
+        # Specs written for AgentGraph Compiler may give the path from the project's root.
         file = next(filter(paths.is_file, [beside, self.root / text]), beside)
         if not text.isprintable():
             fault = "is no file name. Remove the control character."

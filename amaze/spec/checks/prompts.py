@@ -25,7 +25,7 @@ Choose the one that should act next. Choose {FINISH} once the request has been a
 
 
 def draft(agent: Agent, description: str) -> str:
-    """A first prompt: the description, and each field of the state that has a value."""
+    """A starting prompt: the chain's description, then each state field that has a value."""
     task = description.strip() or "You are a helpful assistant. Answer briefly."
     task = re.sub(r"\{[{%#]?", lambda brace: f'{{{{ "{brace[0]}" }}}}', task)
     routes = {node.route_field for node in agent.spec.nodes.values()}
@@ -33,7 +33,7 @@ def draft(agent: Agent, description: str) -> str:
     blocks = (
         f"{{% if {name} %}}\n\n{name}:\n{{{{ {name} }}}}\n{{% endif %}}\n"
         for name in shown
-        # Jinja reads these as its own words.
+        # Jinja reserves these names.
         if name not in ("true", "false", "none", "self")
     )
     return f"{task}\n{''.join(blocks)}"

@@ -1,4 +1,4 @@
-"""The state's fields and their reducers."""
+"""Checks the state's fields and their reducers, and adds the fields that edges need."""
 
 from pathlib import Path
 
@@ -50,7 +50,7 @@ def resolve(agent: Agent, symbols: SymbolTable, root: Path) -> None:
 
 
 def check_name(agent: Agent, name: str, at: tuple[Key, ...], types: set[str]) -> None:
-    # In a model's body, a field's default would hide whatever else has its name.
+    # In a pydantic class, a field's default shadows any type or function of the same name.
     hidden = {*types, "Annotated", "Field", "list", "dict", "set", "str", "add", "add_messages"}
     if names.identifier(name) != name or name.startswith("_") or not names.is_word(name):
         better = names.identifier(name.lstrip("_")[: names.MAX_LENGTH - 1])
@@ -60,6 +60,7 @@ def check_name(agent: Agent, name: str, at: tuple[Key, ...], types: set[str]) ->
 
 
 def require(agent: Agent, name: str, at: tuple[Key, ...], user: str) -> Field | None:
+    """Return the field `name`, or report that `user`, a part of the spec, names an unknown one."""
     if name not in agent.fields and ("graph", "state_fields", name) not in agent.document.dropped:
         advice = suggestion(name, agent.fields, "Add it to graph.state_fields.")
         agent.document.problem(at, f"{user} names the unknown field {name!r}. {advice}")
@@ -67,7 +68,7 @@ def require(agent: Agent, name: str, at: tuple[Key, ...], user: str) -> Field | 
 
 
 def imply(agent: Agent, name: str, kind: Type, at: tuple[Key, ...], user: str) -> Field | None:
-    """A spec that declares no fields gets those that its edges need."""
+    """Like `require`, but first adds the field if the spec declares no state fields at all."""
     if not agent.spec.graph.state_fields and name not in agent.fields:
         check_name(agent, name, at, {"BaseMessage"})
         agent.fields[name] = Field(name, kind)

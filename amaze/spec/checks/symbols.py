@@ -20,6 +20,7 @@ class SymbolTable:
     def place(
         self, kind: str, name: str, module: str | None, function: str | None, at: tuple[Key, ...]
     ) -> Symbol:
+        """Choose a definition's module and name: those that the spec gives, or defaults."""
         problem = self._agent.document.problem
         function_key = "runnable" if kind == "chain" else "function"
         if module is not None and not names.is_dotted(module):
@@ -33,14 +34,14 @@ class SymbolTable:
         path = self._own(module) if module else self._default_module(kind, name)
         symbol = Symbol(f"{self._agent.package}.{path}", names.definition(function or name))
         self._claim(kind, path, (*at, "module"))
-        # Nodes and edges may share a function, but only by naming it.
+        # Nodes or routers may share a function only if the spec names it under `function`.
         if symbol in self._taken and (kind in ("chain", "tool") or not function):
             problem(at, f"{path} has a {symbol.name} already. Set another {function_key!r}.")
         self._taken.add(symbol)
         return symbol
 
     def check_packages(self) -> None:
-        """Python cannot have a module and a package of one name."""
+        """Report each module that has the name of a package, as Python could import only one."""
         depth = len(self._agent.folder.parts)
         folders = {".".join(one.folder.parts[depth:]) for one in self._agent.all_agents()[1:]}
         packages = {"graphs"} | {
@@ -59,7 +60,7 @@ class SymbolTable:
 
     def _default_module(self, kind: str, name: str) -> str:
         package = "routers" if kind == "router" else f"graphs.{kind}s"
-        # Lower case, as some file systems take `Plan` and `plan` for one file.
+        # Names are compared in lower case, as some file systems ignore case.
         wanted = f"{package}.{names.identifier(name)}"
         path = names.unused(wanted.lower(), self._defaults)
         self._defaults.add(path)

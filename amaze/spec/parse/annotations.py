@@ -1,4 +1,4 @@
-"""Reads a field's type. The text is parsed and rebuilt from a fixed vocabulary, and never run."""
+"""Parses the type of a state field. Only known type names pass, and the text is never evaluated."""
 
 import ast
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ _ARITY = {**dict.fromkeys((*_LISTS, "set", "frozenset"), 1), "dict": 2, "Mapping
 
 @dataclass(frozen=True)
 class Type:
-    """`name[arguments]`. A union has the name `|`, and a `Literal` holds plain values."""
+    """A type, `name[arguments]`. A union is named `|`, and only a `Literal` has `values`."""
 
     name: str
     arguments: tuple["Type", ...] = ()
@@ -65,7 +65,7 @@ class Type:
 
 
 def parse(text: str) -> tuple[Type, str | None]:
-    """The type, and the reducer if it is written as `Annotated[type, reducer]`."""
+    """Return the type, and the reducer's name if `text` is `Annotated[type, reducer]`."""
     if len(text) > MAX_LENGTH:
         raise ValueError(f"the type is over {MAX_LENGTH} characters long. Use `dict` or `Any`.")
     try:

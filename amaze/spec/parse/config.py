@@ -1,4 +1,4 @@
-"""The project file, configs/config.yaml."""
+"""The models of configs/config.yaml. Their docstrings become help text in editors."""
 
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -31,7 +31,7 @@ class Chat(Section):
     temperature: float = Field(default=0.0, ge=0, le=2)
 
     def choose(self, provider: str | None, name: str | None) -> tuple[str, str]:
-        """Complete a chain's provider and model from the project's."""
+        """Return a chain's provider and model, with the project's defaults for those left out."""
         usual = self.provider or _provider_of(self.name or "")
         provider = provider or (name and _provider_of(name)) or usual or "openai"
         if not name and usual in (None, provider):

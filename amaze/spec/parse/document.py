@@ -1,6 +1,6 @@
-"""Reads a YAML file into plain values that remember their lines.
+"""Reads a YAML file into plain values, each with its line number.
 
-Every scalar stays text, and the schema converts it. So `yes`, `on` and `1.10` mean what they say.
+Scalars stay strings until the schema converts them, so a name such as `on` or `1.10` is kept as is.
 """
 
 from collections.abc import Iterator
@@ -26,9 +26,11 @@ _TAGS = {None, "!"} | {
 
 @dataclass
 class Entry:
+    """A YAML value and the line on which it starts."""
+
     line: int
     content: Any
-    """Text, None, a list of entries or a dict of them."""
+    """A string, None, a list of entries or a dict of entries."""
 
     def plain(self) -> Any:
         if isinstance(self.content, dict):
@@ -38,7 +40,7 @@ class Entry:
         return self.content
 
     def along(self, path: tuple[Key, ...]) -> list["Entry"]:
-        """This entry and those along `path`, as far as they exist."""
+        """This entry and each nested entry on the way to `path`, up to the first missing key."""
         entries = [self]
         for key in path:
             try:
@@ -53,11 +55,13 @@ class Entry:
 
 @dataclass
 class Document:
+    """A parsed YAML file. A path of keys, which checks call `at`, gives a problem its line."""
+
     name: str
     report: Report
     root: Entry
     dropped: set[tuple[Key, ...]] = field(default_factory=set)
-    """Where invalid values were taken out, so that the rest could be checked."""
+    """The paths of invalid values that validation removed, so that the rest could be checked."""
 
     def problem(self, path: tuple[Key, ...], message: str) -> None:
         self.report.problems.append(Problem(self.name, self.root.along(path)[-1].line, message))
@@ -67,11 +71,11 @@ class Document:
 
 
 class _Unreadable(Exception):
-    """Its arguments are a line and a message."""
+    """The file cannot be parsed. The arguments are a line number and a message."""
 
 
 def read(path: Path, name: str, report: Report) -> Document | None:
-    """Read the file, or report why that is impossible."""
+    """Parse the file. If that fails, add the reason to `report` and return None."""
     try:
         return Document(name, report, _parse(_contents(path), name, report))
     except _Unreadable as error:
@@ -104,7 +108,7 @@ def _parse(data: bytes, name: str, report: Report) -> Entry:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
-        # libyaml reads ahead, and may meet its own limit before ours.
+        # libyaml reads ahead, so it may hit its own depth limit before MAX_DEPTH is checked.
         if "nesting depth" in str(error.problem):
             raise _Unreadable(line, _TOO_DEEP) from None
         begun = error.context_mark
@@ -117,7 +121,7 @@ def _parse(data: bytes, name: str, report: Report) -> Entry:
 
 
 class _EntryBuilder:
-    """Works from parser events, as PyYAML's own composer has no limits and hides duplicates."""
+    """Builds entries from parser events. PyYAML's loader has no limits and hides duplicate keys."""
 
     def __init__(self, events: Iterator[Any], name: str, report: Report) -> None:
         self._events = events
@@ -186,7 +190,7 @@ class _EntryBuilder:
         elif isinstance(content, list):
             content = [self._copy(item, depth + 1, line) for item in content]
         elif content:
-            # An alias of a long text costs as much as the text does.
+            # Long text counts as several values, so that aliases cannot multiply it unchecked.
             self._values += len(content) // 100
         return Entry(entry.line, content)
 

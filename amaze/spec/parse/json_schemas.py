@@ -16,12 +16,12 @@ class _Generator(GenerateJsonSchema):
         return False
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
-        # A section may be left empty, as a node that needs only its name is.
+        # An empty section is null in YAML, as for a node that is declared by its name alone.
         return super().model_schema(schema) | {"type": ["object", "null"]}
 
 
 def schemas() -> dict[str, str]:
-    """The text of each schema, by its file's name."""
+    """The text of each JSON Schema, keyed by file name."""
     return {
         f"{name}.schema.json": json.dumps(
             {"$schema": _Generator.schema_dialect}

@@ -1,4 +1,4 @@
-"""The shape of an agent file. The docstrings of the fields show in editors."""
+"""The models of an agent's YAML file. Their docstrings become help text in editors."""
 
 from typing import Annotated, Any, Literal
 
@@ -158,7 +158,7 @@ class Edge(Section):
 
 
 class Retriever(Section):
-    # AgentGraph Compiler gave this block no schema, so real files hold any key.
+    # AgentGraph Compiler accepted any key in this block, and its specs must still compile.
     model_config = ConfigDict(extra="allow")
 
     collection: str | None = None

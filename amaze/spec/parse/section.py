@@ -1,4 +1,4 @@
-"""The base of the models that validate a file, and how their errors become problems."""
+"""The base class of the YAML files' models, and the wording of their validation errors."""
 
 import math
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -70,13 +70,13 @@ Provider = Annotated[Literal["openai", "anthropic", "ollama", "groq"], BeforeVal
 
 
 def validate(model: type[S], document: Document) -> S | None:
-    """Report each mistake and set it aside, so that the checks that follow see the rest."""
+    """Report and remove each invalid value, so that later checks can run on the rest."""
     while True:
         try:
             return model.model_validate(document.root.plain())
         except ValidationError as invalid:
             errors = invalid.errors()
-        # A misspelt key may be the one that is missing, so these come first.
+        # Unknown keys are corrected first, as a misspelt key would also be reported as missing.
         if unknown := [error["loc"] for error in errors if error["type"] == "extra_forbidden"]:
             for path in unknown:
                 _correct_key(model, document, path)
@@ -119,7 +119,7 @@ def _sections_in(annotation: Any) -> list[type[Section]]:
 
 
 def _part_to_drop(document: Document, path: tuple[Key, ...]) -> tuple[Key, ...]:
-    # Half an edge would only cause more reports.
+    # An invalid edge is dropped whole, as its remaining keys would cause follow-up errors.
     path = path[:2] if path[:1] == ("edges",) else path
     return path[: len(document.root.along(path)) - 1]
 

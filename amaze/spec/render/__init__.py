@@ -1,1 +1,1 @@
-"""Writes the text of a project's files. Nothing here touches the disk."""
+"""Renders the text of a project's files from a checked spec. Nothing here writes to disk."""

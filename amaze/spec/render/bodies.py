@@ -1,4 +1,4 @@
-"""The first bodies of the user's own files: nodes, routers, tools and reducers."""
+"""Renders the starting code of the files that the user owns: nodes, routers, tools and reducers."""
 
 from collections.abc import Sequence
 
@@ -105,7 +105,7 @@ def _chain_calls(module: Module, roles: FieldRoles, node: Node, key: str | None)
 def _fit(field: Field, text: str) -> str:
     if not field.type.is_list:
         return text
-    # A list that collects gets one item from each node. Any other is the whole result.
+    # A list with a reducer collects one item from each node. Other lists get the reply's lines.
     return f"[{text}]" if field.reducer else f"list(filter(str.strip, {text}.splitlines()))"
 
 
@@ -139,7 +139,7 @@ def _placeholder(module: Module, roles: FieldRoles, node: Node, key: str | None)
         else:
             value = f"{module.runtime('fields', 'request')}(state)"
         value = f"[{value}]" if field.type.is_list else value
-        # Items that the caller gave must survive a node that nobody has written yet.
+        # A placeholder node must not overwrite fan-out items that came with the run's input.
         if field in roles.items_of(node.name) and not key:
             return [
                 "# TODO: split the work into items.",

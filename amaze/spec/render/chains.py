@@ -1,4 +1,4 @@
-"""Chains, and the settings that the user's files import: MCP servers and the vector store."""
+"""Renders chains, and the modules that hold the MCP servers' and the vector store's settings."""
 
 from amaze.spec.agent import Agent, Chain, Node
 from amaze.spec.parse.config import ProjectFile

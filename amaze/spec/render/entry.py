@@ -1,4 +1,4 @@
-"""main.py, and the two files that find the project's root and load its .env."""
+"""Renders main.py, and the two __init__.py files that find the project's root and load .env."""
 
 from amaze.spec.agent import START, Agent
 from amaze.spec.render import workers
@@ -55,7 +55,7 @@ def graphs_package(agent: Agent, package: str) -> Module:
 
 def _first_state(roles: FieldRoles) -> dict[str, str]:
     agent = roles.agent
-    # The last run's choice must not outlive it on a thread.
+    # Route fields are cleared, as a resumed thread still holds the previous run's choice.
     state = {name: '""' for name in roles.route_fields if agent.fields[name].is_text}
     state |= {field.name: "[question]" for field in roles.items_of(START)}
     if roles.question:

@@ -1,4 +1,4 @@
-"""flowchart.md: the graph in Mermaid. Ids are numbers, so names appear only in quoted labels."""
+"""Renders flowchart.md in Mermaid. Nodes get numbered ids, so that no name can break the syntax."""
 
 import itertools
 import textwrap
@@ -39,7 +39,7 @@ def _lines(agent: Agent, numbers: Iterator[int], drawn: set[str]) -> Iterator[st
 
 def _node(node: Node, key: str, numbers: Iterator[int], drawn: set[str]) -> Iterator[str]:
     label = _text(node.name) + (" (remote)" if node.spec.remote else "")
-    # A file used at several places is drawn once, or the chart could double at each level.
+    # A sub-agent used in several places is drawn once, or the chart could double at each level.
     if node.agent and node.agent.package not in drawn:
         drawn.add(node.agent.package)
         yield f'subgraph {key} ["{label}"]'

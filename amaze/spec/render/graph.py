@@ -1,4 +1,4 @@
-"""graphs/graph.py, and the nodes that need no code of the user's."""
+"""Renders graphs/graph.py, and graphs/prebuilt.py with the tool nodes and sub-agent nodes."""
 
 from amaze.spec import paths
 from amaze.spec.agent import END, START, Agent, Edge, Node
@@ -11,7 +11,7 @@ from amaze.spec.render.text import dict_of, list_of, literal, number
 def render(agent: Agent, package: str) -> Module:
     module = Module(f"{agent.package}.graphs.graph", package, "The graph. Import `app` to run it.")
     module.reserve("app")
-    # The library's names come first, so that on a clash it is the user's that gets an alias.
+    # Library names are imported first, so that a clash gives the alias to the user's function.
     state = module.use(*agent.state)
     if any(node.spec.remote for node in agent.nodes.values()):
         graph = f"{module.use('amaze', 'AmazeGraph')}({state}, graph_id={literal(agent.graph_id)})"

@@ -1,4 +1,4 @@
-"""A Python module in the making. It collects its imports, and sorts them as ruff does."""
+"""Builds the text of a Python module, with its imports collected and sorted as ruff sorts them."""
 
 import re
 import sys
@@ -18,7 +18,7 @@ _LOCALS |= {"dict", "list", "str"}
 
 class Module:
     def __init__(self, name: str, package: str, summary: str, defines: Iterable[str] = ()) -> None:
-        """`package` is that of the top agent."""
+        """`name` is the module's dotted path, and `package` is the top agent's package."""
         self.name = name
         self.package = package
         self.summary = summary
@@ -33,7 +33,7 @@ class Module:
         return PurePosixPath(f"{self.name.replace('.', '/')}.py")
 
     def use(self, module: str, name: str, alias: str | None = None) -> str:
-        """Import a name, and return what it is called here. `alias` serves if the name is taken."""
+        """Import `name`, and return its name in this module: `alias`, if `name` is taken."""
         symbol = Symbol(module, name)
         if module == "builtins":
             return name
@@ -46,6 +46,7 @@ class Module:
         return self.use(f"{self.package}.runtime.{module}", name)
 
     def reserve(self, name: str) -> str:
+        """Take an identifier close to `name` that nothing else in the module uses."""
         self._taken.add(free := names.unused(names.identifier(name), self._taken))
         return free
 
@@ -91,7 +92,7 @@ class Module:
         return "\n".join([f"from {module} import (", *(f"    {item}," for item in items), ")"])
 
     def _spelling(self, module: str) -> str:
-        """No import statement can name a folder such as my-agent, so its imports are relative."""
+        """The path to import `module` by: relative, if the package has a name like my-agent."""
         is_importable = all(names.identifier(part) == part for part in self.package.split("."))
         if is_importable or not module.startswith(f"{self.package}."):
             return module

@@ -1,4 +1,4 @@
-"""All the files of a project, and who owns each."""
+"""Renders all the files of a project, and says whether the compiler or the user owns each."""
 
 import re
 from collections import defaultdict
@@ -19,7 +19,7 @@ class File:
     path: PurePosixPath
     text: str
     owner: Literal["compiler", "user", "either"]
-    """`either` is the compiler's until the user removes its mark."""
+    """The compiler owns an `either` file until the user deletes its header line."""
     module: Module | None = None
 
 
@@ -133,7 +133,7 @@ def _user_modules(roles: FieldRoles, package: str) -> Iterable[Module]:
 
 
 def _runtime(top: Agent, files: list[File]) -> list[File]:
-    """The modules of `amaze.spec.runtime` that the project imports, and those that they do."""
+    """Copy the modules of `amaze.spec.runtime` that the project imports, directly or not."""
     prefix = f"{top.package}.runtime."
     imported = {symbol.module for file in files if file.module for symbol in file.module.imports}
     wanted = ["console", *(one.removeprefix(prefix) for one in imported if one.startswith(prefix))]

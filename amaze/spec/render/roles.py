@@ -1,4 +1,4 @@
-"""Guesses what the fields of a state are for, so that first bodies do something useful."""
+"""Guesses what each state field is for, so that the starting code of nodes is useful."""
 
 from amaze.spec.agent import ADD, Agent, Field, Node
 from amaze.spec.flow import ControlFlow
@@ -34,7 +34,7 @@ class FieldRoles:
         return [field for field in fields if field.type.is_list and field.takes_text]
 
     def outputs(self, node: Node) -> list[Field]:
-        """Where a node's result goes, beside the conversation."""
+        """The field, if any, that gets a node's result in addition to the conversation."""
         fields = self.agent.fields
         if node.spec.output:
             return [fields[node.spec.output]]

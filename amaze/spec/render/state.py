@@ -1,4 +1,4 @@
-"""graphs/state.py, and the code that reads a field."""
+"""Renders graphs/state.py, and the expressions that read a state field."""
 
 from amaze.spec.agent import Agent, Field
 from amaze.spec.parse.annotations import TYPE_MODULES, Type
@@ -20,7 +20,7 @@ def render(agent: Agent, package: str) -> Module:
 
 
 def read(agent: Agent, field: str) -> str:
-    """A field of `state`, or None while it is unset."""
+    """The expression that reads `field` from `state`, without raising if the field is unset."""
     return f"state.{field}" if agent.is_pydantic else f"state.get({literal(field)})"
 
 

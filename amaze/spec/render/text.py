@@ -1,4 +1,4 @@
-"""Puts the user's text into Python as text, in the form that `ruff format` would give it."""
+"""Renders values as Python literals and docstrings, in the form that `ruff format` gives them."""
 
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -22,7 +22,7 @@ def list_of(items: Iterable[str]) -> str:
 
 
 def dict_of(items: Mapping[str, str]) -> str:
-    """The keys are text, and the values code."""
+    """Render a dict whose keys are strings to quote, and whose values are already code."""
     return "{" + ", ".join(f"{literal(key)}: {value}" for key, value in items.items()) + "}"
 
 

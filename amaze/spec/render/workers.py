@@ -1,4 +1,4 @@
-"""handlers.py, and the commands that serve it."""
+"""Renders handlers.py, which registers the remote nodes, and the commands that start workers."""
 
 import hashlib
 import shlex
@@ -21,7 +21,7 @@ def queues(top: Agent) -> list[str]:
 
 
 def command(top: Agent, queue: str | None = None) -> str:
-    # As the app, the module loads .env before Celery chooses its broker.
+    # Naming handlers.py with -A makes it load .env before Celery chooses its broker.
     words = ["celery", "-A", f"{top.package}.handlers", "worker"]
     return shlex.join([*words, "-Q", queue] if queue else words)
 
@@ -51,7 +51,7 @@ def handlers(top: Agent, config: ProjectFile) -> Module:
 
 
 def _digest(agent: Agent, config: ProjectFile) -> str:
-    """Covers the models and prompts, which no function's source shows."""
+    """A hash of the specs for cache versions, as a handler's source shows no model or prompt."""
     files = [config, *(one.spec for one in agent.all_agents())]
     text = "".join(file.model_dump_json() for file in files)
     return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,6 +1,6 @@
 """Breaks a long statement the way `ruff format` does, without needing ruff.
 
-A broken bracket has one item on each line and a trailing comma, which keeps it so at any width.
+Items go one to a line with a trailing comma, so that ruff keeps the layout at any line length.
 """
 
 import re
@@ -13,7 +13,7 @@ _OPERATOR = re.compile(r" (\||if|or|and|for|in) ")
 
 
 def wrap(statement: str) -> str:
-    """`statement` is one line, with its indentation."""
+    """Break `statement`, one line with its indentation, if it is wider than WIDTH."""
     if _fits(statement):
         return statement
     lines = _break(statement, is_item=False)
@@ -43,7 +43,7 @@ def _break(line: str, *, is_item: bool) -> list[str] | None:
     inner = _outline(inside)
     cuts = [-1, *(match.start() for match in re.finditer(",", inner)), len(inside)]
     items = [inside[cuts[n] + 1 : cuts[n + 1]].strip() for n in range(len(cuts) - 1)]
-    # A trailing comma would make a tuple of a lone subscript.
+    # A trailing comma would turn the subscript in `x[a]` into a tuple.
     is_subscript = re.search(r"\w\[$", head) and not items[1:]
     if is_subscript or not inside or " for " in inner or not _fits(head):
         return None

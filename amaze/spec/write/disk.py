@@ -1,4 +1,4 @@
-"""Carries out a plan: all of it, or none."""
+"""Writes a plan's changes to disk, and undoes them all if one fails."""
 
 import os
 import shutil
@@ -47,7 +47,7 @@ def _make_folder(folder: Path, undo: ExitStack) -> None:
 
 
 def _replace(path: Path, data: bytes) -> None:
-    """A worker that reloads on edits never sees half a file."""
+    """Replace the file atomically, so that a reloading worker never reads half of it."""
     path = path.resolve()
     draft = path.with_name(f".amaze-{os.getpid()}.tmp")
     try:

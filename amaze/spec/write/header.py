@@ -1,4 +1,4 @@
-"""The first line of a generated file. Its checksum tells whether someone has edited the rest."""
+"""The header line of a generated file, whose checksum shows whether the file was edited since."""
 
 import hashlib
 import re
@@ -13,7 +13,7 @@ def stamp(body: str, suffix: str) -> str:
 
 
 def split(text: str) -> tuple[str | None, str]:
-    """The checksum of the file as it was generated, if it has a mark, and the rest of it."""
+    """Return the checksum in the header, or None without a header, and the rest of the file."""
     mark = _HEADER.search(text)
     return (mark[1], text.replace(mark[0], "", 1)) if mark else (None, text)
 

@@ -1,4 +1,4 @@
-"""Compares a rendered project with the disk, and decides what becomes of each file."""
+"""Compares a rendered project with the disk, and decides which files to create, update or keep."""
 
 import difflib
 from dataclasses import dataclass, field
@@ -33,6 +33,8 @@ class Change:
 
 @dataclass
 class Plan:
+    """The change that a compile would make to each file, and the problems that forbid writing."""
+
     root: Path
     force: bool
     chains: set[Symbol]
@@ -47,7 +49,7 @@ class Plan:
             self._problem(file, "a link leads from here out of the project. Remove the link.")
             return
         try:
-            # Text mode reads CRLF as LF, so a checkout on Windows counts as no edit.
+            # Text mode reads CRLF as LF, so a Windows checkout does not look like an edit.
             old = target.read_text(encoding="utf-8-sig", errors="surrogateescape")
         except FileNotFoundError:
             self.changes.append(Change(file.path, "create", "", text))

@@ -1,4 +1,4 @@
-"""Adds to a user's module the functions that the spec has gained, and keeps each line of it."""
+"""Compares a module that the user owns with the spec. A compile only ever adds lines to one."""
 
 import ast
 import symtable
@@ -9,7 +9,7 @@ from amaze.spec.render.module import Module
 
 
 def extend(old: str, module: Module) -> str:
-    """Raises `SyntaxError` if `old` is no Python."""
+    """Add to the source `old` the definitions of `module` that it lacks. May raise SyntaxError."""
     tree = ast.parse(old)
     table = symtable.symtable(old, "module", "exec")
     bound = {
@@ -30,7 +30,7 @@ def extend(old: str, module: Module) -> str:
 
 
 def mismatches(text: str, draft: Module, chains: Container[Symbol]) -> Iterator[tuple[int, str]]:
-    """Yield a line of `text` and what to change there. `draft` is what would be written now."""
+    """Yield a line number and advice wherever `text` lags behind `draft`, the new rendering."""
     tree = ast.parse(text)
     imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     mentioned = {alias.name for node in imports for alias in node.names}

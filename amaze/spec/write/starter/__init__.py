@@ -11,7 +11,7 @@ _SOURCES = {"configs/config.yaml": "config.yaml", AGENT: "agent.yaml", ".env.exa
 
 
 def write(folder: Path) -> Iterator[tuple[Path, bool]]:
-    """Yield each file, and whether it is new. One that exists stays as it is."""
+    """Write the missing starter files. Yield each file's path, and whether it was created."""
     for name, source in _SOURCES.items():
         path = folder / name
         if path.exists() or path.is_symlink():
