@@ -107,7 +107,7 @@ def install(scripts, *requirement):
 
 
 def write_own_packages(directory):
-    """Importing one of these packages ends the process, and names the package as the project's own."""
+    """Importing one of these packages ends the process, saying that it is the project's own."""
     for name in NAMES:
         (directory / name).mkdir(parents=True)
         (directory / name / "__init__.py").write_text(f"raise SystemExit('own {name}')")

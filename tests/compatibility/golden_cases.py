@@ -15,6 +15,11 @@ import uuid
 from pathlib import Path
 
 import redis
+from amaze.bridge.host import Host
+from amaze.bridge.persistence import SAVER_METHODS
+from amaze.graph.conversation import Conversation
+from amaze.transport.calls import Call, Finished
+from amaze.wire import codec, frames, outcome
 from langchain_core.callbacks import CallbackManager
 from langchain_core.tracers.langchain import LangChainTracer
 from langgraph.cache.memory import InMemoryCache
@@ -23,11 +28,6 @@ from langgraph.graph import START
 from langgraph.types import Send, TimeoutPolicy
 from langsmith import tracing_context
 
-from amaze.bridge.host import Host
-from amaze.bridge.persistence import SAVER_METHODS
-from amaze.graph.conversation import Conversation
-from amaze.transport.calls import Call, Finished
-from amaze.wire import codec, frames, outcome
 from tests.compatibility import nodes, signals
 from tests.compatibility.nodes import chain
 
