@@ -33,11 +33,10 @@ def draw(samples: Samples, path: Path) -> bool:
             color=["#2563eb" if contender == SUBJECT else "#b6bcc6" for contender in shown],
         )
         panel.bar_label(bars, fmt="%.2f", padding=3, bbox={"color": "white", "pad": 0.5})
-        panel.axvline(TARGETS[name].limit, color="#374151", linestyle=":", zorder=0)
         panel.set_title(WORKLOADS[name].title, fontsize=10)
         panel.margins(x=0.2)
         panel.spines[["top", "right"]].set_visible(False)
-    figure.supxlabel("Time over bare Redis's (less is better). Dotted: the target.", fontsize=9)
+    figure.supxlabel("Time over bare Redis's (less is better)", fontsize=9)
     path.parent.mkdir(parents=True, exist_ok=True)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "amazegraph"}):
         figure.savefig(path, metadata={"Date": None})

@@ -29,7 +29,7 @@ RUNNING = "amaze:running:"  # queue: set of the claims that count towards max_co
 STARTS = "amaze:starts:"  # queue: zset of the claims that count towards rate_limit
 
 # The run log. Times are seconds since the epoch.
-RUN = "amaze:run:"  # run: hash, with the fields that docs/wire-format.md lists
+RUN = "amaze:run:"  # run: hash of v, its `driver`, `lost` and the fields of `admin.Run`
 EVENTS = "amaze:events:"  # run: stream of its events, each as JSON in the field `json`
 RUNS = "amaze:runs"  # zset of all runs, by their start
 RUNS_BY_STATUS = "amaze:runs:status:"  # status: zset, likewise

@@ -52,7 +52,7 @@ class Recorder(GraphCallbackHandler):
         self.trace_id = ""
         self.steps: dict[UUID | None, Step] = {}
         self.remote = topology.remote
-        """The names of remote nodes. Their calls write `node-enter`, which a cache hit leaves out."""
+        """The names of remote nodes. Their `node-enter` waits, as a cache hit has none."""
         self._broker_url = broker_url
         self._mode = settings.run_log()
         # Raise for a bad setting now, as LangChain would swallow the error in a callback.
