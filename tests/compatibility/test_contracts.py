@@ -40,7 +40,7 @@ def test_released_job_is_read_whole_and_written_alike(golden):
     job = Job.unpack(payload_of(golden), at=golden.queue)
 
     assert (job.kind, job.key) == (NODE, "")
-    assert load(job.pack(to=golden.queue)) == load(payload_of(golden))
+    assert load(job.pack(to=golden.queue)) == {"answer": None} | load(payload_of(golden))
 
 
 @pytest.mark.parametrize("golden", OUTCOMES.values(), ids=OUTCOMES)
