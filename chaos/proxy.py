@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 from urllib.parse import urlsplit
 
@@ -11,19 +13,55 @@ T = TypeVar("T")
 
 _HOST = "127.0.0.1"
 
+ROLES = {
+    b"\r\nSUBSCRIBE\r\n": "lease",
+    b"\r\nXREAD\r\n": "inbox",
+    b"\r\nBLMPOP\r\n": "fetcher",
+    b"\r\nEVALSHA\r\n": "commands",
+}
+"""What a connection is for, by the first of these texts that it carries to the broker."""
+
+
+@dataclass(eq=False)
+class _Link:
+    """One connection through the proxy."""
+
+    writers: list[asyncio.StreamWriter] = field(default_factory=list)
+    role: str | None = None
+    silenced: bool = False
+
+    def learn_role(self, request: bytes) -> None:
+        if self.role is None:
+            self.role = next((role for text, role in ROLES.items() if text in request), None)
+
+
+class _Direction:
+    """The requests, or the replies, of all connections."""
+
+    def __init__(self, bytes_per_second: float | None) -> None:
+        self.flowing = asyncio.Event()
+        self.flowing.set()
+        self._speed = bytes_per_second
+        self._free_at = 0.0
+
+    async def carry(self, size: int) -> None:
+        if self._speed:
+            self._free_at = max(self._free_at, time.monotonic()) + size / self._speed
+            await asyncio.sleep(self._free_at - time.monotonic())
+        await self.flowing.wait()
+
 
 class Proxy:
     """Passes the connections to `url` on to the broker at `target`, until it is told otherwise."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, *, bytes_per_second: float | None = None) -> None:
         self._port = urlsplit(target).port
-        self._writers: set[asyncio.StreamWriter] = set()
+        self._links: set[_Link] = set()
         self._refusing = False
-        self._requests, self._replies = asyncio.Event(), asyncio.Event()
+        self._requests, self._replies = _Direction(bytes_per_second), _Direction(bytes_per_second)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="proxy", daemon=True)
         self._thread.start()
-        self._do(self._flow)
         self._server = self._wait(asyncio.start_server(self._serve, _HOST, 0))
         self.url = f"redis://{_HOST}:{self._server.sockets[0].getsockname()[1]}/0"
 
@@ -40,6 +78,13 @@ class Proxy:
         """Break all connections, and lose what is on its way."""
         self._do(self._abort)
 
+    def silence(self, role: str) -> int:
+        """Drop for good the bytes of the connections with one of the `ROLES`, and count them."""
+        links = [link for link in list(self._links) if link.role == role and not link.silenced]
+        for link in links:
+            link.silenced = True
+        return len(links)
+
     @contextlib.contextmanager
     def down(self) -> Iterator[None]:
         """Break all connections, and each new one."""
@@ -53,8 +98,8 @@ class Proxy:
     @contextlib.contextmanager
     def silent(self) -> Iterator[None]:
         """Keep connections open but pass nothing, as in a partition. It all arrives afterwards."""
-        self._do(self._requests.clear)
-        self._do(self._replies.clear)
+        self._do(self._requests.flowing.clear)
+        self._do(self._replies.flowing.clear)
         try:
             yield
         finally:
@@ -63,7 +108,7 @@ class Proxy:
     @contextlib.contextmanager
     def losing_replies(self) -> Iterator[None]:
         """Pass commands but not their replies, and then cut the connections."""
-        self._do(self._replies.clear)
+        self._do(self._replies.flowing.clear)
         try:
             yield
         finally:
@@ -80,12 +125,13 @@ class Proxy:
         self._wait(act())
 
     def _flow(self) -> None:
-        self._requests.set()
-        self._replies.set()
+        self._requests.flowing.set()
+        self._replies.flowing.set()
 
     def _abort(self) -> None:
-        for writer in self._writers:
-            writer.transport.abort()
+        for link in self._links:
+            for writer in link.writers:
+                writer.transport.abort()
 
     async def _close(self) -> None:
         self._refusing = True
@@ -96,29 +142,33 @@ class Proxy:
             await asyncio.wait(others, timeout=0.1)
 
     async def _serve(self, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
-        writers = {client}
+        link = _Link([client])
         with contextlib.suppress(OSError):
             replies, server = await asyncio.open_connection(_HOST, self._port)
-            writers.add(server)
+            link.writers.append(server)
             if not self._refusing:
-                self._writers |= writers
+                self._links.add(link)
                 await asyncio.gather(
-                    _pump(requests, server, self._requests), _pump(replies, client, self._replies)
+                    self._pump(link, requests, server, self._requests),
+                    self._pump(link, replies, client, self._replies),
                 )
-        self._writers -= writers
-        for writer in writers:
+        self._links.discard(link)
+        for writer in link.writers:
             writer.transport.abort()
 
-
-async def _pump(
-    source: asyncio.StreamReader, to: asyncio.StreamWriter, gate: asyncio.Event
-) -> None:
-    with contextlib.suppress(OSError):
-        while data := await source.read(2**16):
-            await gate.wait()
-            if to.is_closing():
-                break
-            to.write(data)
-            await to.drain()
-    await gate.wait()
-    to.close()
+    async def _pump(
+        self, link: _Link, source: asyncio.StreamReader, to: asyncio.StreamWriter, way: _Direction
+    ) -> None:
+        with contextlib.suppress(OSError):
+            while data := await source.read(2**16):
+                if way is self._requests:
+                    link.learn_role(data)
+                await way.carry(len(data))
+                if to.is_closing():
+                    break
+                if not link.silenced:
+                    to.write(data)
+                    await to.drain()
+        await way.flowing.wait()
+        if not link.silenced:
+            to.close()

@@ -50,8 +50,8 @@ class Rig(contextlib.ExitStack):
     def worker_of(self, entry):
         return next(worker for worker in self.cluster.workers if worker.name == entry.worker)
 
-    def proxy(self):
-        proxy = self.enter_context(Proxy(self.cluster.url))
+    def proxy(self, **options):
+        proxy = self.enter_context(Proxy(self.cluster.url, **options))
         self.callback(clients.close_if_idle, proxy.url)
         return proxy
 
