@@ -75,7 +75,7 @@ class RemoteCall:
         self._asynchronous = job.mode != "invoke"
         self._context_variables = contextvars.copy_context()
         self._serving: set[asyncio.Task[None]] = set()
-        # A standing ExitStack holds seven objects for each, which the collector walks in a fan-out.
+        # A list, as an ExitStack for each call would slow garbage collection in a large fan-out.
         self._exits: list[Callable[[], None]] = []
         self._deadline = target.timeout and Deadline(split_queue(self.queue)[1], target.timeout)
 
@@ -163,7 +163,7 @@ class RemoteCall:
         return exits.enter_context(outer.waiting_for(self.queue, blocking=not self._asynchronous))
 
     def _publish(self, handle: CallHandle, job: Payload | None = None) -> None:
-        """Start an attempt with `job`. Without one, start the attempt that an orphan held up."""
+        """Start an attempt with `job`, or else with the job that found a dead driver's call."""
         self.dispatcher.connect(handle)
         for middleware in self._middleware:
             middleware.before_publish(handle)

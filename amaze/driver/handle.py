@@ -30,10 +30,11 @@ from amaze.settings import log
 MAX_DEATHS = 3
 
 _NO_JOB = Payload(b"")
+_SMALL_BYTES = 4096
 
 
 class CallHandle:
-    """One call, over all its attempts. `deliver` gets its events on the I/O thread."""
+    """One call, over all its attempts. `deliver` is `RemoteCall._deliver`, and gets its events."""
 
     def __init__(
         self, client: BrokerClient, options: CallOptions, deliver: Callable[[Event], None]
@@ -44,13 +45,14 @@ class CallHandle:
         """Called on the I/O thread at each tick, while a worker runs the call."""
         self.began = time.monotonic()
         self.attempt = 0
-        self.step = options.priority
+        self.priority = options.priority
 
         # Where the attempt is, as far as the driver knows. `CallMonitor` keeps these up to date.
         self.queued_at: int | None = None
         """By Redis's clock. None while no attempt is under way."""
         self.worker: str | None = None
         self.held = False
+        """The call waits for a place under its queue's limits."""
         self.ticks_unclaimed = 0
         self.unserved_since: float | None = None
 
@@ -66,6 +68,7 @@ class CallHandle:
         self._claimed_at = 0.0
         self._attempt_is_open = False
         self._finished = False
+        self._is_large = False
         self._started = False
         self._deduplicator: FrameDeduplicator | None = None
         self._work: asyncio.Future[Any] | None = None
@@ -75,6 +78,7 @@ class CallHandle:
     def publish(self, job: Payload) -> None:
         """Start the next attempt. The first may meet an `Orphan` instead."""
         self._job = job
+        self._is_large |= _is_large(job)
         self._publish(self.attempt + 1, may_adopt=self.attempt == 0)
 
     def replace_orphan(self) -> None:
@@ -93,9 +97,9 @@ class CallHandle:
 
     def release(self) -> None:
         """Forget the call, and stop it if it has not ended."""
-        # Both lead to the run's state, which should not live on until the next flush.
+        # These callbacks would keep the run's state in memory until the batch of releases leaves.
         self._deliver, self.on_tick = lambda event: None, None
-        if self._finished and not self._digests.strip():
+        if self._finished and not self._is_large:
             self._pending.finished.append(self.id)  # Not worth waking the I/O thread for.
         else:
             self._client.io.soon(self._release)
@@ -109,7 +113,7 @@ class CallHandle:
 
     def _publish(self, attempt: int, *, may_adopt: bool) -> None:
         # Built on the caller's thread, where the receivers of Celery's signals find its context.
-        entry = message.build(self.id, self.options.queue, attempt, self.step)
+        entry = message.build(self.id, self.options.queue, attempt, self.priority)
         self._client.io.soon(self._open_attempt, attempt, entry, may_adopt)
 
     # The way out, on the I/O thread.
@@ -135,7 +139,7 @@ class CallHandle:
         alone = self._deaths >= MAX_DEATHS - 1
         pushed = self._client.commands.run(
             scripts.PUBLISH,
-            *(self.id, self.attempt, self.options.queue, self.step, entry, self._job.head),
+            *(self.id, self.attempt, self.options.queue, self.priority, entry, self._job.head),
             *(self._job.digest_list, self.options.adoption_key, int(alone), int(may_adopt)),
         )
         self._follow(pushed)
@@ -162,7 +166,7 @@ class CallHandle:
             self.replace_orphan()
             return
         self._change_id(self._orphan_id)
-        self.attempt, self.step, self.queued_at = adopted
+        self.attempt, self.priority, self.queued_at = adopted
         # The worker repeats the requests that it sent before this handle had the orphan's id.
         await self.inspect("resync")
 
@@ -183,7 +187,7 @@ class CallHandle:
 
     def _release(self) -> None:
         self._stop_work()
-        self._pending.forget(self.id, self._digests, urgently=not self._finished)
+        self._pending.forget(self.id, self._digests, urgently=True)
 
     def inspect(self, purpose: str) -> asyncio.Future[Any]:
         """Have `inspect.lua` check on the call. What it finds comes to `receive`."""
@@ -254,6 +258,7 @@ class CallHandle:
         self._finish(payload)
 
     def _finish(self, payload: Payload) -> None:
+        self._is_large |= _is_large(payload)
         self._job, self._finished = _NO_JOB, True
         self._end(Finished(payload))
 
@@ -301,3 +306,8 @@ class CallHandle:
         if not isinstance(error, AmazeGraphError):
             error = connection.unavailable(self._client.address, error)
         self.fail(error)
+
+
+def _is_large(payload: Payload) -> bool:
+    """Whether Redis should be rid of the payload at once, and not with the next batch."""
+    return bool(payload.blobs) or len(payload.head) > _SMALL_BYTES

@@ -44,7 +44,7 @@ class CallMonitor:
         running: dict[str, list[CallHandle]] = defaultdict(list)
         for call in calls:
             if not call.worker:
-                waiting[call.options.queue, call.step].append(call)
+                waiting[call.options.queue, call.priority].append(call)
                 continue
             running[call.worker].append(call)
             if call.on_tick:

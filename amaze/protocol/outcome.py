@@ -70,7 +70,8 @@ class PackedOutcome(NamedTuple):
     def celery_result(self, call_id: str) -> bytes:
         """The JSON that `AsyncResult` reads.
 
-        Flower shows `result`, so that holds no state. The packed outcome is a field beside it.
+        Flower shows `result`, so that holds no state. The packed outcome is the last field, which
+        the script that releases the call cuts off.
         """
         status = {"error": "FAILURE", "cancelled": "REVOKED"}.get(self.kind, "SUCCESS")
         failure: object = {"exc_type": self.error_type, "exc_message": [], "exc_module": None}

@@ -9,6 +9,8 @@ from amaze.redis.periodic import PeriodicTask
 from amaze.redis.resp import Connection
 from amaze.settings import log
 
+_TRIM_BYTES = 256 * 1024
+
 
 class InboxReader:
     """Serves one connection. It starts at the beginning, as a failover may turn the ids back."""
@@ -20,6 +22,7 @@ class InboxReader:
         self._connection = connection
         self._receivers = receivers
         self._last_id = b"0-0"
+        self._untrimmed = 0
 
     def first_unread(self) -> str:
         """The id below which entries may be trimmed."""
@@ -28,7 +31,11 @@ class InboxReader:
 
     def read(self) -> None:
         """Read for as long as the connection lasts."""
-        command = ("XREAD", "COUNT", 1000, "BLOCK", 0, "STREAMS", self._key, self._last_id)
+        if self._untrimmed > _TRIM_BYTES:  # The lease trims too, but only at each tick.
+            self._untrimmed = 0
+            trim = ("XTRIM", self._key, "MINID", self.first_unread())
+            self._connection.send(trim, lambda _: None)
+        command = ("XREAD", "COUNT", 256, "BLOCK", 0, "STREAMS", self._key, self._last_id)
         self._connection.send(command, self._on_entries)
 
     def _on_entries(self, reply: Any) -> None:
@@ -38,6 +45,7 @@ class InboxReader:
             self._last_id = entry_id
             try:
                 message = InboxMessage.of(entry)
+                self._untrimmed += len(message.data)
                 for receiver in self._receivers:
                     receiver.receive(message)
             except Exception as error:

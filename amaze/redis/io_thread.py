@@ -1,7 +1,7 @@
 """The thread on which a process does all its Redis I/O.
 
 It has an event loop of its own, so it keeps working while a handler or an application blocks
-theirs. Other threads enter through `soon`, `submit` and `run_for`, and nowhere else.
+theirs. Other threads have it run code through `soon`, `submit` and `run_for`.
 """
 
 import asyncio

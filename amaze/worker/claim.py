@@ -82,7 +82,7 @@ class Claim:
         return self._finish(outcome)
 
     def close(self) -> None:
-        """Give up the claim's place under the queue's limits."""
+        """Free the claim's place under its queue's limits, and disown a call with no outcome."""
         self._attempt = None  # It refers to the claim, and is freed sooner without a cycle.
         if self.driver or any(self.limits):
             self._client.io.soon(self._open_claims.remove, self)

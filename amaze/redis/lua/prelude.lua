@@ -89,13 +89,21 @@ local function store_failure(call, status, kind, reason)
   redis.call('PUBLISH', result_of(call), result)
 end
 
+-- Leaves only Celery's own fields in a result. The packed outcome is its last field.
+local function drop_outcome(call)
+  local start = redis.call('GETRANGE', result_of(call), 0, 1023)
+  local at = string.find(start, ',"outcome":"', 1, true)
+  if not at then return redis.call('PEXPIRE', result_of(call), RESULT_KEEP) end
+  redis.call('SET', result_of(call), string.sub(start, 1, at - 1) .. '}', 'PX', RESULT_KEEP)
+end
+
 -- Ends a call whose outcome nobody needs, or needs any longer.
 local function discard(call)
   local state, queue, step, message, token, values, task = unpack(redis.call('HMGET',
     record_of(call), 'state', 'queue', 'step', 'message', 'token', 'values', 'task'))
   if not state then return end
   if state == 'done' then
-    redis.call('PEXPIRE', result_of(call), RESULT_KEEP)
+    drop_outcome(call)
   else
     if state == 'queued' then on_list('LREM', list_of(queue, step), -1, message) end
     if state == 'held' then redis.call('ZREM', keys.HELD .. queue, call) end
@@ -121,7 +129,7 @@ local function push(command, list, message)
 end
 
 -- Returns the call's driver if `token` is its claim. A failover may have lost the claim's write.
-local function assert_claim(call, token, attempt)
+local function check_or_restore_claim(call, token, attempt)
   local state, current, claimant, driver = unpack(redis.call('HMGET',
     record_of(call), 'state', 'attempt', 'token', 'driver'))
   if state == 'queued' and current == attempt then

@@ -104,7 +104,7 @@ class Execution:
         """Pack the outcome, or else the error that says why it cannot cross."""
         to = self._channel.rpc.driver
         try:
-            # A `@task`'s outcome travels in a frame, and frames have no blobs.
+            # Lane 0 is the handler's. A `@task`'s outcome travels in a frame, which has no blobs.
             return outcome.pack(to=to, sharing=self._channel.lane == 0)
         except Exception as error:
             self.error = error.with_traceback(None)

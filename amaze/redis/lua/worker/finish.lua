@@ -2,7 +2,7 @@
 -- the claim no longer stands.
 local call, attempt, token, known_driver, kind, result, outcome, values = unpack(ARGV, 4)
 local record = record_of(call)
-local driver = assert_claim(call, token, attempt)
+local driver = check_or_restore_claim(call, token, attempt)
 
 if not driver then
   local state, claimant = unpack(redis.call('HMGET', record, 'state', 'token'))
