@@ -62,7 +62,7 @@ class UnreadableMessage(AmazeGraphError, ValueError):
 
 
 class WorkerLost(AmazeGraphError, RuntimeError):
-    """A call's third worker died."""
+    """A call kept killing its workers, or was sent again and again and never ended."""
 
 
 class RemoteNodeTimeout(AmazeGraphError, NodeTimeoutError):

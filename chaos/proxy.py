@@ -85,6 +85,9 @@ class Proxy:
             link.silenced = True
         return len(links)
 
+    def has_working(self, role: str) -> bool:
+        return any(link.role == role and not link.silenced for link in list(self._links))
+
     @contextlib.contextmanager
     def down(self) -> Iterator[None]:
         """Break all connections, and each new one."""

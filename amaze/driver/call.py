@@ -223,7 +223,7 @@ class RemoteCall:
             # The handler used a sync API, which would block a thread in a local node too. The
             # caller's loop cannot serve it, as that may be the very loop that is blocked.
             in_context = self._context_variables.copy().run
-            self.client.io.spawn(asyncio.to_thread(in_context, self.dispatcher.serve, event))
+            self.client.io.threads.submit(in_context, self.dispatcher.serve, event)
         else:
             self.events.put(event)
 

@@ -17,17 +17,21 @@ from amaze.driver.events import Event, Failed, Finished, Lost, Orphan, Withdrawn
 from amaze.driver.options import CallOptions
 from amaze.driver.pending import PendingCalls
 from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage, WorkerLost
-from amaze.protocol import codec, frames, message, outcome
+from amaze.protocol import codec, frames, message, outcome, suspects
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
-from amaze.protocol.inbox import InboxKind, InboxMessage
+from amaze.protocol.inbox import BY_BROKER, InboxKind, InboxMessage
 from amaze.protocol.operations import Operation
 from amaze.redis import connection, scripts
 from amaze.redis.client import BrokerClient
 from amaze.redis.periodic import TICK
 from amaze.settings import log
 
-MAX_DEATHS = 3
+MAX_TRIES = 20
+"""How often a call is published, or its lost message queued again, for whatever reason."""
+
+_TRIES_WITHOUT_PAUSE = 5
+_LONGEST_PAUSE = 5
 
 _NO_JOB = Payload(b"")
 _SMALL_BYTES = 4096
@@ -65,11 +69,13 @@ class CallHandle:
         """The blobs that the call holds in Redis."""
         self._orphan_id = ""
         self._deaths = 0
+        self._requeues = 0
         self._claimed_at = 0.0
         self._attempt_is_open = False
         self._finished = False
         self._is_large = False
         self._started = False
+        self._had_company = False
         self._deduplicator: FrameDeduplicator | None = None
         self._work: asyncio.Future[Any] | None = None
 
@@ -113,7 +119,7 @@ class CallHandle:
 
     def _publish(self, attempt: int, *, may_adopt: bool) -> None:
         # Built on the caller's thread, where the receivers of Celery's signals find its context.
-        entry = message.build(self.id, self.options.queue, attempt, self.priority)
+        entry = message.build(self.id, self.options.queue, attempt, self.priority, self._deaths)
         self._client.io.soon(self._open_attempt, attempt, entry, may_adopt)
 
     # The way out, on the I/O thread.
@@ -122,7 +128,7 @@ class CallHandle:
         self._pending.by_id[self.id] = self
         self.attempt, self.worker, self.held, self.ticks_unclaimed = attempt, None, False, 0
         self._started, self._deduplicator, self._attempt_is_open = False, None, True
-        self.unserved_since = None
+        self.unserved_since, self._had_company = None, False
         if self._job.blobs:
             self._digests += f" {self._job.digest_list}"
             self._begin(self._store_blobs_and_push, entry, may_adopt)
@@ -135,12 +141,11 @@ class CallHandle:
         self._push(entry, may_adopt)
 
     def _push(self, entry: bytes, may_adopt: bool) -> None:
-        # One call can kill a worker with many bystanders, so it is blamed only when it ran alone.
-        alone = self._deaths >= MAX_DEATHS - 1
+        is_suspect = self._deaths >= suspects.SUSPECT_AFTER
         pushed = self._client.commands.run(
             scripts.PUBLISH,
             *(self.id, self.attempt, self.options.queue, self.priority, entry, self._job.head),
-            *(self._job.digest_list, self.options.adoption_key, int(alone), int(may_adopt)),
+            *(self._job.digest_list, self.options.adoption_key, int(is_suspect), int(may_adopt)),
         )
         self._follow(pushed)
         pushed.add_done_callback(self._on_pushed)
@@ -179,7 +184,8 @@ class CallHandle:
         if attempt == self.attempt:
             if self._deduplicator:
                 self._deduplicator.keep_reply(frame)
-            self._client.commands.run(scripts.TELL, self.id, attempt, frames.pack([frame]))
+            told = self._client.commands.run(scripts.TELL, self.id, attempt, frames.pack([frame]))
+            told.add_done_callback(self._fail_if_refused)
 
     async def _cancel(self) -> None:
         if not await self._client.commands.run(scripts.CANCEL, self.id):
@@ -191,7 +197,16 @@ class CallHandle:
 
     def inspect(self, purpose: str) -> asyncio.Future[Any]:
         """Have `inspect.lua` check on the call. What it finds comes to `receive`."""
-        return self._client.commands.run(scripts.INSPECT, self.id, self.attempt, purpose)
+        inspected = self._client.commands.run(scripts.INSPECT, self.id, self.attempt, purpose)
+        inspected.add_done_callback(self._on_inspected)
+        return inspected
+
+    def _on_inspected(self, inspected: asyncio.Future[Any]) -> None:
+        if inspected.cancelled() or inspected.exception():
+            self._fail_if_refused(inspected)
+        elif inspected.result():
+            self._requeues += 1
+            self._check_tries("Workers took its message from the queue, but never claimed it.")
 
     # The way back, on the I/O thread.
 
@@ -216,10 +231,10 @@ class CallHandle:
             case InboxKind.LOST:
                 self._on_worker_death()
             case InboxKind.MISSING:
-                self._end(Lost())
+                self._try_again("Its last attempt vanished from the broker or from its worker.")
             case InboxKind.ADOPTED:
                 self._change_id(str(uuid.uuid4()))
-                self._end(Lost())
+                self._try_again("Another driver of the same thread took this one for dead.")
             case InboxKind.BLOCKED:
                 self.fail(
                     BrokerUnavailable(
@@ -228,7 +243,8 @@ class CallHandle:
                     )
                 )
             case InboxKind.REJECTED:
-                self.fail(UnreadableMessage(news.detail))
+                error = BrokerUnavailable if news.data == BY_BROKER else UnreadableMessage
+                self.fail(error(news.detail))
 
     def fail(self, error: AmazeGraphError) -> None:
         self._stop_work()
@@ -241,7 +257,11 @@ class CallHandle:
             self._tell(reply, self.attempt)
         for frame in fresh:
             self._started |= frame.op == Operation.STARTED
-            self._deliver(frame)
+            self._had_company |= frame.op == Operation.COMPANY
+            if frame.op in (Operation.RECEIPT, Operation.COMPANY):
+                self._tell(Frame(Operation.REPLY, request=frame.request), self.attempt)
+            else:
+                self._deliver(frame)
 
     def _on_outcome(self, head: bytes) -> None:
         self.queued_at, self._attempt_is_open = None, False
@@ -265,17 +285,42 @@ class CallHandle:
     def _on_worker_death(self) -> None:
         self._deaths += 1
         queue = self.options.queue
-        if self._deaths < MAX_DEATHS or not self._started:
-            log.warning("A worker of %s died. Its call %s starts again.", queue, self.id)
-            self._end(Lost())
-        else:
+        if self._started and suspects.is_to_blame(self._deaths, had_company=self._had_company):
+            company = "no other suspect" if self._had_company else "no other call"
             self.fail(
                 WorkerLost(
                     f"{self._deaths} workers died while running one call to {queue}, the last "
-                    "with no other call running. Look in their logs for a crash, and check "
+                    f"with {company} running. Look in their logs for a crash, and check "
                     "whether they ran out of memory."
                 )
             )
+        else:
+            log.warning("A worker of %s died. Its call %s starts again.", queue, self.id)
+            self._try_again("Its last worker died.")
+
+    def _try_again(self, reason: str) -> None:
+        self.queued_at, self._attempt_is_open = None, False
+        if not self._check_tries(reason):
+            return
+        if (beyond := self.attempt - _TRIES_WITHOUT_PAUSE) < 0:
+            self._deliver(Lost())
+        else:
+            self._begin(self._pause, min(0.1 * 2**beyond, _LONGEST_PAUSE))
+
+    async def _pause(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        self._deliver(Lost())
+
+    def _check_tries(self, reason: str) -> bool:
+        """Fail the call if it has had all its tries. Returns whether it may have another."""
+        if not (may := self.attempt + self._requeues < MAX_TRIES):
+            self.fail(
+                WorkerLost(
+                    f"A call to {self.options.queue} was sent {MAX_TRIES} times and never ended. "
+                    f"{reason} Look in the logs of its workers and of the broker."
+                )
+            )
+        return may
 
     def _end(self, event: Event) -> None:
         self.queued_at, self._attempt_is_open = None, False
@@ -289,13 +334,13 @@ class CallHandle:
     def _follow(self, work: asyncio.Future[Any]) -> None:
         self._stop_work()
         self._work = work
-        work.add_done_callback(self._on_work_done)
+        work.add_done_callback(self._fail_if_refused)
 
     def _stop_work(self) -> None:
         if self._work:
             self._work.cancel()
 
-    def _on_work_done(self, work: asyncio.Future[Any]) -> None:
+    def _fail_if_refused(self, work: asyncio.Future[Any]) -> None:
         if work.cancelled() or (error := work.exception()) is None:
             return
         if isinstance(error, OutOfMemoryError):

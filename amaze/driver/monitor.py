@@ -9,6 +9,8 @@ import time
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
+from redis.exceptions import ResponseError
+
 from amaze.errors import RemoteNodeNotRegistered
 from amaze.protocol import keys
 from amaze.protocol.names import worker_command
@@ -111,7 +113,10 @@ class CallMonitor:
                 call.fail(RemoteNodeNotRegistered(problem))
 
     async def _advice(self, queue: str) -> str:
-        nodes = membership.read_survey(await self._commands.run(scripts.SURVEY))
+        try:
+            nodes = membership.read_survey(await self._commands.run(scripts.SURVEY))
+        except ResponseError:  # An ACL may keep other graphs' queues from this driver.
+            nodes = []
         served = {node.queue: len(node.workers) for node in nodes if node.workers}
         hint = ""
         for nearest in difflib.get_close_matches(queue, served.keys() - {queue}, n=1):

@@ -3,6 +3,9 @@
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+BY_BROKER = b"broker"
+"""As the `data` of a rejection: the broker was at fault, and not the call's message."""
+
 
 class InboxKind(StrEnum):
     # To a driver, addressed to a call's id.
@@ -15,7 +18,7 @@ class InboxKind(StrEnum):
     MISSING = "missing"  # Redis has lost the attempt, or its worker no longer runs it.
     ADOPTED = "adopted"  # Another driver took this one for dead, and has the call now.
     BLOCKED = "blocked"  # The queue's key holds something other than a list.
-    REJECTED = "rejected"  # A worker could not read the message, and `detail` says why.
+    REJECTED = "rejected"  # The call cannot go on, and `detail` says why.
     REVOKED = "revoked"
 
     # To a worker, addressed to a claim's token.

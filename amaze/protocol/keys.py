@@ -19,6 +19,7 @@ REJECTED = "amaze:rejected"  # list of the latest queue entries that were not ca
 INBOX = "amaze:inbox:"  # process: stream of messages for it
 LEASE = "amaze:lease:"  # process: string, when it last renewed its lease, and its own timeout
 ALIVE = "amaze:alive:"  # process: channel to which it subscribes for as long as it lives
+PROCESSES = "amaze:processes"  # zset of processes, by when to look whether each has died
 MEMBER = "amaze:member:"  # process: string, JSON that says what a worker serves
 
 # Queues.

@@ -17,6 +17,9 @@ from amaze.protocol.codec import VERSION, version_mismatch
 PRIORITIES = {"high": 0, "normal": 3, "low": 6}
 """Each priority's step among `keys.PRIORITY_STEPS`."""
 
+DEATHS = "amaze_deaths"
+"""The header that says how many workers have died under the call."""
+
 _NO_CANVAS = {"callbacks": None, "errbacks": None, "chain": None, "chord": None}
 _HOST = socket.gethostname()
 
@@ -35,7 +38,7 @@ def priority_step(priority: object) -> int:
     return PRIORITIES[priority]
 
 
-def build(call_id: str, queue: str, attempt: int, priority: int) -> bytes:
+def build(call_id: str, queue: str, attempt: int, priority: int, deaths: int = 0) -> bytes:
     """Build the message, and show it to the receivers of Celery's publish signals."""
     body = ((), {"wire": VERSION, "attempt": attempt}, _NO_CANVAS)
     headers = {
@@ -48,6 +51,8 @@ def build(call_id: str, queue: str, attempt: int, priority: int) -> bytes:
         "kwargsrepr": "{}",
         "origin": f"{os.getpid()}@{_HOST}",
     }
+    if attempt > 1:
+        headers[DEATHS] = deaths
     properties = {
         "correlation_id": call_id,
         "priority": priority,
@@ -91,6 +96,7 @@ def parse(entry: bytes, queue: str) -> dict[str, Any]:
             and envelope["properties"]["body_encoding"] == "base64"
             and (args, canvas) == ([], _NO_CANVAS)
             and type(kwargs["attempt"]) is int
+            and type(envelope["headers"].get(DEATHS, 0)) is int
             and not envelope["headers"].get("eta")
         ):
             return envelope

@@ -25,6 +25,10 @@ class Operation(StrEnum):
     PROGRESS = "progress"
     CHUNK = "chunk", "update"
 
+    # From the worker. Any reply will do, even the error of a driver that knows no such operation.
+    RECEIPT = "receipt"  # The reply shows that the driver has read all frames before this one.
+    COMPANY = "company"  # Another call runs beside this suspect.
+
     # From the worker, for the state of LangGraph's task on the driver.
     RESUMED = "resumed", "resume"
     NULL_RESUME = "null_resume", "consume"

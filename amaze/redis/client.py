@@ -1,6 +1,6 @@
 """A process's client for one broker, which keeps its connections up and drives its periodic tasks.
 
-It has three connections: one for the lease, one for the inbox, and one for all other commands.
+It has three connections: for the lease, for the inbox and for commands. Blobs travel on others.
 """
 
 import asyncio
@@ -19,13 +19,11 @@ from amaze.redis.commands import CommandQueue
 from amaze.redis.inbox import InboxReader
 from amaze.redis.io_thread import IoThread
 from amaze.redis.lease import Lease
-from amaze.redis.periodic import TICK, Outage, PeriodicTask, in_time
+from amaze.redis.periodic import RECONNECT_DELAY, TICK, Outage, PeriodicTask, in_time
 from amaze.redis.resp import Argument, Connection
 from amaze.settings import log
 
 P = TypeVar("P", bound=PeriodicTask)
-
-_RECONNECT_DELAY = 0.2
 
 
 class BrokerClient:
@@ -37,9 +35,12 @@ class BrokerClient:
         self.io = IoThread()
         self._lease = Lease()
         self.id = self._lease.process
-        self.commands = CommandQueue(self.io.loop, self._lease.caller)
+        self.commands = CommandQueue(self.io.loop, address, self._lease.caller)
         self.blobs = BlobStore(self)
         self._tasks: list[PeriodicTask] = []
+        self._failing_tasks: dict[PeriodicTask, float] = {}
+        """For each task whose last tick raised, when that began."""
+        self._inbox = InboxReader(self.id, self._tasks)
         self._singletons: dict[object, Any] = {}
         self._lock = threading.Lock()
         self._connections: list[Connection] = []
@@ -69,7 +70,7 @@ class BrokerClient:
 
     async def connect(self) -> Connection:
         """On the I/O thread, open another connection, which lasts until the next outage."""
-        self._connections = [each for each in self._connections if not each.failure.done()]
+        self._connections = [each for each in self._connections if not each.is_closed]
         opened = Connection()
         self._connections.append(opened)
         try:
@@ -106,49 +107,72 @@ class BrokerClient:
             await asyncio.wait([sent], timeout=0.02)
 
     async def _stay_connected(self) -> None:
-        while True:
-            try:
-                await self._connect_and_serve()
-            except* Exception as errors:
-                self._report_outage(errors.exceptions[0])
-            finally:
+        try:
+            while True:
+                try:
+                    await self._connect_and_serve()
+                except* Exception as errors:
+                    self._report_outage(errors.exceptions[0])
                 self.commands.attach(None)
+                self._inbox.detach()
                 for opened in self._connections:
-                    opened.close()
-            await asyncio.sleep(_RECONNECT_DELAY)
+                    if opened is not self._lease.connection:
+                        opened.close()
+                await asyncio.sleep(RECONNECT_DELAY)
+        finally:
+            for opened in self._connections:
+                opened.close()
 
     async def _connect_and_serve(self) -> None:
         """Raises as soon as one of the connections fails."""
         if self.address.master_name:
             self._server = await sentinel.locate(self.address)
-        for_lease, for_commands, for_inbox = opened = [await self.connect() for _ in range(3)]
-        inbox = InboxReader(self.id, for_inbox, self._tasks)
+        for_lease = await self.connect()
         loads = (for_lease.ask("SCRIPT", "LOAD", script.source) for script in scripts.ALL)
-        await in_time(asyncio.gather(*loads))
-        await in_time(self._lease.begin(for_lease, inbox, again=self._ever_worked))
+        await asyncio.gather(*loads)
+        await self._lease.begin(for_lease, self._inbox, again=self._ever_worked)
+        for_commands, for_inbox = [await self.connect() for _ in range(2)]
+        await self._inbox.attach(for_inbox)
         self.commands.attach(for_commands)
-        inbox.read()
         async with asyncio.TaskGroup() as group:
-            for each in opened:
+            for each in (for_lease, for_commands, for_inbox):
                 group.create_task(each.watch())
-            group.create_task(self._lease.keep(for_lease, inbox))
+            group.create_task(self._lease.keep(for_lease, self._inbox))
             group.create_task(self._run_tasks())
             if self.address.master_name:
                 group.create_task(sentinel.follow(self.address, self._server))
 
     async def _run_tasks(self) -> None:
+        # An outage ends only once the commands that waited through it have their replies.
+        await self.commands.execute("PING")
+        if self._failing_since is not None and self._outage_logged:
+            lasting = time.monotonic() - self._failing_since
+            log.warning("The broker at %s is back after %.1f s.", self.address, lasting)
+        self._failing_since, self._ever_worked, self._outage_logged = None, True, False
         while True:
             resync, self._lease.needs_resync = self._lease.needs_resync, False
             for task in self._tasks:
-                await task.tick(resync=resync)
-            if self._failing_since is not None and self._outage_logged:
-                lasting = time.monotonic() - self._failing_since
-                log.warning("The broker at %s is back after %.1f s.", self.address, lasting)
-            self._failing_since, self._ever_worked, self._outage_logged = None, True, False
+                try:
+                    await task.tick(resync=resync)
+                except Exception as error:
+                    self._report_failed_tick(task, error)
+                else:
+                    self._failing_tasks.pop(task, None)
             timer = self.io.loop.call_later(TICK, self._tick_now.set)
             await self._tick_now.wait()
             timer.cancel()
             self._tick_now.clear()
+
+    def _report_failed_tick(self, task: PeriodicTask, error: Exception) -> None:
+        """A failing task is logged once, and tried again at each tick. The other tasks go on."""
+        name, cause = type(task).__name__, connection.unavailable(self.address, error)
+        if task not in self._failing_tasks:
+            if isinstance(error, connection.FAILURES):
+                log.warning("%s failed, and will try again. %s", name, cause)
+            else:
+                log.error("%s failed, and will try again.", name, exc_info=error)
+        lasting = time.monotonic() - self._failing_tasks.setdefault(task, time.monotonic())
+        task.unreachable(Outage(cause, lasting, connection.is_refusal(error)))
 
     def _report_outage(self, error: Exception) -> None:
         if not isinstance(error, connection.FAILURES):

@@ -7,6 +7,7 @@ theirs. Other threads have it run code through `soon`, `submit` and `run_for`.
 import asyncio
 import concurrent.futures
 import contextlib
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from contextvars import Context
@@ -24,6 +25,8 @@ class IoThread:
 
     def __init__(self) -> None:
         self.loop = uvloop.new_event_loop()
+        self.threads = concurrent.futures.ThreadPoolExecutor(sys.maxsize, "amaze-request")
+        """For workers' blocking requests. Each holds a slot there, which bounds their number."""
         self._tasks: set[asyncio.Task[Any]] = set()
         self._wakeups: dict[asyncio.AbstractEventLoop, _Batch] = {}
 
@@ -36,6 +39,7 @@ class IoThread:
     def stop(self) -> None:
         self.soon(self._main.cancel)
         self._thread.join(timeout=2)
+        self.threads.shutdown(wait=False)
 
     def soon(self, function: Callable[..., object], *args: object) -> None:
         """From any thread, call `function` on this one, unless it has stopped."""
@@ -62,10 +66,15 @@ class IoThread:
                 result.set_exception(error)
 
         def begin() -> None:
-            work = asyncio.ensure_future(start())
+            try:
+                work: asyncio.Future[T] = asyncio.ensure_future(start())
+            except Exception as error:
+                work = self.loop.create_future()
+                work.set_exception(error)
             work.add_done_callback(lambda done: self.call_on(loop, copy, done))
 
-        self.soon(begin)
+        # Unlike `soon`, this raises if the thread has stopped, as the caller would wait for ever.
+        self.loop.call_soon_threadsafe(begin, context=Context())
         return result
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -7,7 +7,7 @@ from amaze import settings
 from amaze.protocol import keys
 from amaze.redis import scripts
 from amaze.redis.inbox import InboxReader
-from amaze.redis.periodic import TICK, in_time
+from amaze.redis.periodic import TICK
 from amaze.redis.resp import Connection
 
 
@@ -17,6 +17,8 @@ class Lease:
         """The id by which Redis knows this process."""
         self.needs_resync = False
         """The process has been out of touch with Redis, which may have lost writes meanwhile."""
+        self.connection: Connection | None = None
+        """It outlasts an outage, as others take a lost subscription for this process's death."""
         self._back_since = 0
         self._timeout_ms = scripts.timeout_ms(settings.worker_timeout())
         self._own_timeout_ms = scripts.timeout_ms(settings.worker_timeout(default=0))
@@ -26,15 +28,19 @@ class Lease:
         return self.process, self._back_since, self._timeout_ms
 
     async def begin(self, connection: Connection, inbox: InboxReader, *, again: bool) -> None:
+        """Move the lease to a new connection, and only then close the one that it had."""
         await connection.ask("SUBSCRIBE", keys.ALIVE + self.process)
         now, _ = await self._renew(connection, inbox)
+        if self.connection:
+            self.connection.close()
+        self.connection, connection.lingers = connection, True
         if again:
             self._back_since, self.needs_resync = now, True
 
     async def keep(self, connection: Connection, inbox: InboxReader) -> None:
         while True:
             await asyncio.sleep(TICK)
-            now, before = await in_time(self._renew(connection, inbox))
+            now, before = await self._renew(connection, inbox)
             # If it was Redis that stood still or was wiped, other processes' leases are old too.
             if now - before > scripts.STALL_MS:
                 self._back_since, self.needs_resync = now, True

@@ -11,6 +11,7 @@ from amaze.redis import connection
 T = TypeVar("T")
 
 TICK = 0.5
+RECONNECT_DELAY = 0.2
 
 
 class Outage(NamedTuple):
@@ -28,7 +29,7 @@ class PeriodicTask:
         """Called for every message in the process's inbox, whoever it is for."""
 
     def unreachable(self, outage: Outage) -> None:
-        """Called after each failure to connect."""
+        """Called after each failure to connect, and after each tick of this task that raised."""
 
     def flush(self) -> None:
         """Send now what would wait for the next tick, as the client may be about to close."""

@@ -14,12 +14,17 @@ from redis import exceptions
 from redis._parsers import BaseParser
 from redis.asyncio.connection import RedisSSLContext
 
+from amaze import settings
 from amaze.protocol.codec.blobs import LARGE
 from amaze.redis.address import Address
 
 Argument: TypeAlias = str | bytes | int | float
 
 _INCOMPLETE = object()
+_CHECK_EVERY = 0.5
+_PIECE = 256 * 1024
+_SLOWEST_LINK = 50_000
+"""In bytes a second."""
 
 # A peer that vanished without a word is noticed after about half a minute.
 _KEEPALIVE = {
@@ -35,10 +40,22 @@ _KEEPALIVE = {
 
 
 class Connection(asyncio.Protocol):
+    """Fails if it owes a reply and stays silent, well before `AMAZE_WORKER_TIMEOUT` has passed."""
+
     def __init__(self) -> None:
         self.failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         self.on_message: Callable[[], None] = lambda: None
         """Called for each message on a channel that the connection subscribes to."""
+        self.blocks_for = 0.0
+        """For how many seconds this connection's commands may wait in Redis."""
+        self.lingers = False
+        """After falling silent, keep the socket, and so its subscription, until `close`."""
+        self._worker_timeout = settings.worker_timeout()
+        self._silent_for = 0.0
+        self._large_bytes = 0
+        """The size of the large values that were sent since the last reply."""
+        self._unwritten: deque[bytes | memoryview] = deque()
+        self._paused = False
         self._transport: Any = None
         self._waiting: deque[Callable[[Any], None]] = deque()
         self._reader = hiredis.Reader(
@@ -64,9 +81,13 @@ class Connection(asyncio.Protocol):
             packed = _packed(command)
         except Exception as error:
             raise exceptions.DataError(f"cannot send an argument: {type(error).__name__}") from None
-        if not self.failure.done():
-            self._waiting.append(then)
-            self._transport.writelines(packed)
+        if self.failure.done():
+            return
+        self._waiting.append(then)
+        self._unwritten += packed
+        if (size := sum(map(len, packed))) >= LARGE:
+            self._large_bytes += size
+        self._write()
 
     async def ask(self, *command: Argument) -> Any:
         reply: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
@@ -85,8 +106,13 @@ class Connection(asyncio.Protocol):
             self.failure.set_result(
                 exceptions.ConnectionError("connection closed") if error is None else error
             )
+        self._unwritten.clear()
         if self._transport:
             self._transport.abort()
+
+    @property
+    def is_closed(self) -> bool:
+        return self.failure.done() and self._transport is None
 
     def descriptor(self) -> int:
         """The socket's file descriptor, or -1."""
@@ -99,12 +125,23 @@ class Connection(asyncio.Protocol):
         plain.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in _KEEPALIVE.items():
             plain.setsockopt(socket.IPPROTO_TCP, option, value)
+        asyncio.get_running_loop().call_later(_CHECK_EVERY, self._check_silence)
+
+    def pause_writing(self) -> None:
+        self._paused = True
+
+    def resume_writing(self) -> None:
+        self._paused, self._silent_for = False, 0
+        asyncio.get_running_loop().call_soon(self._write)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport = None
         self.close(exc)
 
     def data_received(self, data: bytes) -> None:
+        self._silent_for = 0
+        if self._large_bytes:
+            self._large_bytes = sum(map(len, self._unwritten))
         try:
             self._reader.feed(data)
             while not self.failure.done() and (reply := self._reader.gets()) is not _INCOMPLETE:
@@ -118,11 +155,34 @@ class Connection(asyncio.Protocol):
         except Exception as error:
             self.close(error)
 
+    def _write(self) -> None:
+        while self._unwritten and not self._paused and not self._transport.is_closing():
+            self._transport.write(self._unwritten.popleft())
 
-def _packed(command: tuple[Any, ...]) -> tuple[bytes, ...]:
-    """hiredis copies each argument twice, so a large value at the end goes around it."""
+    def _check_silence(self) -> None:
+        """Counts checks and not seconds, as time under a held GIL is not Redis's fault."""
+        if self.failure.done():
+            return
+        patience = min(max(self._worker_timeout / 3, 1), 5)
+        # The kernel's buffers hide how far the end of a large value has come.
+        patience += min(self._large_bytes / _SLOWEST_LINK, self._worker_timeout / 2)
+        if self._silent_for < patience + self.blocks_for:
+            self._silent_for = self._silent_for + _CHECK_EVERY if self._waiting else 0
+            asyncio.get_running_loop().call_later(_CHECK_EVERY, self._check_silence)
+        elif self.lingers:
+            self.failure.set_result(TimeoutError())
+        else:
+            self.close(TimeoutError())
+
+
+def _packed(command: tuple[Any, ...]) -> tuple[bytes | memoryview, ...]:
+    """hiredis copies each argument twice, so a large value at the end goes around it.
+
+    That value is cut into pieces, so that a slow link shows its progress.
+    """
     if type(last := command[-1]) is not bytes or len(last) < LARGE:
         return (hiredis.pack_command(command),)
     emptied: tuple[Any, ...] = (*command[:-1], b"")
-    start = hiredis.pack_command(emptied).removesuffix(b"0\r\n\r\n")
-    return start, b"%d\r\n" % len(last), last, b"\r\n"
+    start = hiredis.pack_command(emptied).removesuffix(b"0\r\n\r\n") + b"%d\r\n" % len(last)
+    pieces = (memoryview(last)[at : at + _PIECE] for at in range(0, len(last), _PIECE))
+    return start, *pieces, b"\r\n"

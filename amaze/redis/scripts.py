@@ -60,6 +60,7 @@ class Script:
 
 RENEW = Script("renew")
 HOLD = Script("hold")
+SKIP = Script("skip")
 SURVEY = Script("survey", flags="no-writes")
 
 PUBLISH = Script("driver/publish", flags="")
@@ -76,6 +77,10 @@ FINISH = Script("worker/finish")
 DISOWN = Script("worker/disown")
 ORPHANS = Script("worker/orphans")
 ADMIT = Script("worker/admit")
+FAIL = Script("worker/fail")
+DEAD = Script("worker/dead")
+CLEAR_INBOX = Script("worker/clear_inbox")
+CLEAR_HELD = Script("worker/clear_held")
 REJECT = Script("worker/reject")
 REVOKE = Script("worker/revoke")
 HAND_BACK = Script("worker/hand_back")

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from redis.exceptions import ResponseError
+from redis.exceptions import OutOfMemoryError
 
 from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage
 from amaze.handlers import current
@@ -24,11 +24,13 @@ from amaze.protocol.job import Job
 from amaze.protocol.limits import Limits
 from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import PackedOutcome
+from amaze.redis import connection
 from amaze.redis.client import BrokerClient
 from amaze.worker import threads
 from amaze.worker.claim import Claim
 from amaze.worker.langgraph.execution import Execution, failure
 from amaze.worker.langgraph.handler import Handler
+from amaze.worker.loop import HandlerLoop
 from amaze.worker.middleware.base import Middleware
 from amaze.worker.rpc import Channel, RpcClient
 from amaze.worker.slots import Slots
@@ -50,11 +52,13 @@ class ServedQueue:
 
 class Attempt:
     def __init__(
-        self, served: ServedQueue, client: BrokerClient, call_id: str, number: int
+        self, served: ServedQueue, client: BrokerClient, call_id: str, number: int, deaths: int
     ) -> None:
         self.info = CallInfo(number, call_id, served.worker)
         self.upstream = served.queues
-        self.claim = Claim(client, served.handler.queue, served.limits, call_id, number, self)
+        self.claim = Claim(
+            client, served.handler.queue, served.limits, call_id, number, deaths, self
+        )
         self._served = served
         self._client = client
         self._rpc = RpcClient(self.claim, served.handler.queue)
@@ -62,7 +66,6 @@ class Attempt:
         self._blobs: list[Blob] = []
         """While these are held, other calls that were sent the same need not fetch them."""
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._emptied: Slots | None = None
         self._stopped = False
         self._timed = False
 
@@ -77,13 +80,16 @@ class Attempt:
         busy: set[Future[Any]] = set()
         threads.busy.set(busy)
         current.running.set(self)
+        if self._served.slots and isinstance(self._loop, HandlerLoop):
+            self._rpc.shared_loop = self._loop
         try:
             if not self.claim.granted:  # Only the default pool's consumer claims ahead.
-                await self._client.io.run_for(self.claim.acquire)
+                with contextlib.suppress(*connection.FAILURES):  # The claim has failed the call.
+                    await self._client.io.run_for(self.claim.acquire)
             if not (claimed := self.claim.take_job()):
                 return None
-            if claimed.alone:
-                await self._wait_until_alone()
+            if claimed.is_suspect:
+                await self._client.io.run_for(self.claim.start_as_suspect)
             try:
                 outcome = await self._execute(claimed.job)
             except Exception as error:
@@ -116,6 +122,8 @@ class Attempt:
             for middleware in self._served.middleware:
                 stack.enter_context(middleware.around(job, execution.config))
             outcome = await execution.run_handler(self._served.handler, job)
+        if overflow := self._rpc.window.overflow:
+            return self._failure(overflow)
         outcome = dataclasses.replace(outcome, worker=self.info.worker, dropped=dropped or ())
         for middleware in self._served.middleware:
             outcome = middleware.on_outcome(outcome)
@@ -138,31 +146,22 @@ class Attempt:
     async def _store(self, outcome: PackedOutcome) -> PackedOutcome | None:
         try:
             counts = await self._client.io.run_for(lambda: self.claim.finish(outcome))
-        except ResponseError as refusal:
-            if not outcome.payload.blobs:
-                raise
-            error = BrokerUnavailable(
-                f"The broker at {self._client.address} refused the large outcome of "
-                f"{self.claim.queue} ({refusal}). Raise its maxmemory, or return less."
-            )
-            return await self._store(self._failure(error))
+        except connection.FAILURES as error:
+            if isinstance(error, OutOfMemoryError):
+                error = BrokerUnavailable(
+                    f"The broker at {self._client.address} refused the large outcome of "
+                    f"{self.claim.queue} ({error}). Raise its maxmemory, or return less."
+                )
+                if outcome.payload.blobs:
+                    return await self._store(self._failure(error))
+            self._client.io.soon(self.claim.fail, error)
+            return self._failure(error)
         return outcome if counts else None
 
     def _failure(self, error: Exception) -> PackedOutcome:
         return failure(error).pack(to=self._rpc.driver)
 
-    async def _wait_until_alone(self) -> None:
-        """The call may have killed earlier workers, so it gets this one to itself."""
-        if slots := self._served.slots:
-            self._emptied = slots
-            await slots.empty_for(self, lambda: not self._stopped)
-        # The driver blames the call for this worker's death only once it knows that it started.
-        self.claim.send(Frame(Operation.STARTED))
-        await self._client.io.run_for(self.claim.confirm)
-
     def _clean_up(self) -> None:
-        if self._emptied:
-            self._emptied.reopen(self)
         self._rpc.close()
         self.claim.close()
         # An asyncio task that the handler left running holds this attempt in its context.
@@ -194,6 +193,11 @@ class Attempt:
         if self._timed:
             self.claim.send(Frame(Operation.STARTED))
         self._rpc.repeat()
+
+    def on_company(self) -> None:
+        """Another call runs beside this suspect, and may be the one that kills the worker."""
+        with contextlib.suppress(asyncio.CancelledError):
+            self._rpc.ask(Frame(Operation.COMPANY))
 
     def on_cancel(self) -> None:
         """The driver wants the handler to stop, and serves its requests while it cleans up."""

@@ -9,13 +9,16 @@ from collections import deque
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from amaze.errors import AmazeGraphError, BrokerUnavailable
 from amaze.protocol import frames
 from amaze.protocol.frames import Frame
 from amaze.protocol.inbox import InboxKind, InboxMessage
 from amaze.protocol.limits import Limits
+from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import PackedOutcome
-from amaze.redis import scripts
+from amaze.redis import connection, scripts
 from amaze.redis.client import BrokerClient
+from amaze.settings import log
 from amaze.worker.claims import OpenClaims
 
 if TYPE_CHECKING:
@@ -27,12 +30,12 @@ _GATHER_SECONDS = 0.003
 class ClaimedJob(NamedTuple):
     job: bytes
     """The head of the job's payload."""
-    alone: bool
-    """The call is suspected of killing workers, and must run with no other beside it."""
+    is_suspect: bool
+    """The call may have killed earlier workers."""
 
 
 class Claim:
-    """`take_job`, `send` and `close` are for any thread, and the rest for the I/O thread."""
+    """For the I/O thread, but for `take_job`, `send`, `close` and `give_up_if_driver_is_quiet`."""
 
     def __init__(
         self,
@@ -41,6 +44,7 @@ class Claim:
         limits: Limits,
         call_id: str,
         number: int,
+        deaths: int,
         attempt: "Attempt",
     ) -> None:
         self._open_claims = client.singleton(OpenClaims)
@@ -48,6 +52,7 @@ class Claim:
         self.queue = queue
         self.limits = limits
         self.call_id = call_id
+        self.deaths = deaths
         self.granted = False
         self.driver = ""
         """The id of the driver's process. Empty unless the claim stands."""
@@ -59,11 +64,17 @@ class Claim:
         self._flushing = False
         self._gathering: asyncio.TimerHandle | None = None
         self._batches = 0
+        self._writes: set[asyncio.Future[Any]] = set()
+        """The batches, and the outcome, that Redis has yet to confirm."""
         self._pinned = False
 
     def acquire(self) -> asyncio.Future[Any]:
         """Ask for the call. Once the future is done, `granted` tells the answer."""
-        self._open_claims.add(self)
+        if not self._open_claims.add(self):
+            # The message is dropped. Its driver queues it again, for any worker with room.
+            refusal = self._client.io.loop.create_future()
+            refusal.set_result(None)
+            return refusal
         reply = self._client.commands.run(
             scripts.CLAIM, self.call_id, self._number, self.token, self.queue, *self.limits
         )
@@ -84,16 +95,47 @@ class Claim:
     def close(self) -> None:
         """Free the claim's place under its queue's limits, and disown a call with no outcome."""
         self._attempt = None  # It refers to the claim, and is freed sooner without a cycle.
-        if self.driver or any(self.limits):
+        if self.driver or self.deaths or any(self.limits):
             self._client.io.soon(self._open_claims.remove, self)
         else:
             self._open_claims.remove(self)  # It sends nothing, so any thread may.
 
+    def fail(self, error: BaseException) -> None:
+        """Redis refuses something that the call needs, so have its driver raise the cause."""
+        if not isinstance(error, AmazeGraphError):
+            error = connection.unavailable(self._client.address, error)
+        log.error("The call %s to %s fails. %s", self.call_id, self.queue, error)
+        # What follows a refused batch must not reach the driver, or its stream would have a gap.
+        for write in self._writes:
+            if not write.done():
+                write.set_result(None)
+        self._drop()
+        self._client.commands.run(scripts.FAIL, self.call_id, self._number, self.token, str(error))
+
+    def give_up_if_driver_is_quiet(self, *, has_waited: bool) -> bool:
+        """For a request that holds up other calls. A driver that returns starts a new attempt."""
+        if not self._open_claims.is_unresponsive(self.driver, has_waited=has_waited):
+            return False
+        log.warning(
+            "Gave up the call %s to %s: its driver is silent, and its handler blocks the event "
+            "loop to wait for that driver.",
+            self.call_id,
+            self.queue,
+        )
+        self._client.io.soon(self._disown)
+        return True
+
+    def _disown(self) -> None:
+        self._client.commands.run(scripts.DISOWN, self.call_id, self.token)
+        self._drop()
+
     def _on_claim_reply(self, reply: asyncio.Future[Any]) -> None:
-        if reply.exception() is None and len(reply.result()) > 1:
-            _, driver, alone, job = reply.result()
+        if error := reply.exception():
+            self.fail(error)
+        elif len(reply.result()) > 1:
+            _, driver, is_suspect, job = reply.result()
             self.driver, self.granted = driver.decode(), True
-            self._claimed = ClaimedJob(job, bool(alone))
+            self._claimed = ClaimedJob(job, bool(is_suspect))
 
     async def _store_blobs_and_finish(self, outcome: PackedOutcome) -> Any:
         if not self.driver:
@@ -109,6 +151,8 @@ class Claim:
             *(outcome.payload.head, outcome.payload.digest_list),
         )
         self.driver = ""
+        if self._writes:
+            self._writes.add(stored)
         return stored
 
     def _identity(self) -> tuple[str, int, str, str]:
@@ -124,10 +168,17 @@ class Claim:
             self._flushing = True
             self._client.io.soon(self._flush_and_gather)
 
-    async def confirm(self) -> None:
-        """Wait until Redis has all the frames that were sent."""
-        if sent := self.flush(always=True):
-            await sent
+    async def start_as_suspect(self) -> None:
+        """The driver blames a call for this worker's death only once it knows that it started."""
+        self._open_claims.watch_for_company(self)
+        self.send(Frame(Operation.STARTED))
+        if sent := self.flush():
+            await asyncio.wait([sent])
+
+    def report_company(self) -> None:
+        if attempt := self._attempt:
+            attempt.on_company()
+            self.flush()
 
     def flush(self, *, always: bool = False) -> asyncio.Future[Any] | None:
         """Send the frames that have gathered. Even an empty batch checks that the claim stands."""
@@ -139,6 +190,7 @@ class Claim:
         sent = self._client.commands.run(
             scripts.SEND, *self._identity(), self._batches, data, int(self._pinned)
         )
+        self._writes.add(sent)
         sent.add_done_callback(self._on_sent)
         return sent
 
@@ -154,7 +206,10 @@ class Claim:
         self._flush_and_gather()
 
     def _on_sent(self, sent: asyncio.Future[Any]) -> None:
-        if self.driver and not sent.cancelled():
+        self._writes.discard(sent)
+        if error := sent.exception():
+            self.fail(error)
+        elif self.driver:
             if driver := sent.result():
                 self.driver = driver.decode()
             else:
@@ -173,6 +228,8 @@ class Claim:
                 self.flush(always=True)
             case InboxKind.CANCEL if attempt:
                 attempt.on_cancel()
+            case InboxKind.REJECTED:
+                self.fail(BrokerUnavailable(news.detail))
             case InboxKind.DROP:
                 self._drop()
 

@@ -5,6 +5,7 @@ import itertools
 import json
 from typing import TYPE_CHECKING
 
+from amaze.protocol import suspects
 from amaze.protocol.inbox import InboxKind, InboxMessage
 from amaze.protocol.limits import Limits
 from amaze.redis import scripts
@@ -27,6 +28,13 @@ class OpenClaims(PeriodicTask):
         self._limited: dict[str, Limits] = {}
         self._admit_timers: dict[str, asyncio.TimerHandle] = {}
         self._dead_drivers: set[str] = set()
+        self._quiet_drivers: set[str] = set()
+        """The drivers that have stopped renewing their lease, and may be frozen."""
+        self._unresponsive: set[str] = set()
+        """Those of the quiet drivers that have also left a request unanswered."""
+        self._suspects: set[Claim] = set()
+        self._lone_suspect: Claim | None = None
+        """A suspect whose driver believes that no other call runs in this process."""
         self._numbers = itertools.count(1)
 
     def next_token(self) -> str:
@@ -37,12 +45,35 @@ class OpenClaims(PeriodicTask):
         if any(limits):
             self._limited[queue] = limits
 
-    def add(self, claim: "Claim") -> None:
+    def add(self, claim: "Claim") -> bool:
+        """Returns False for a suspect that may not run beside those which run here."""
+        if claim.deaths >= suspects.SUSPECT_AFTER:
+            group = {claim, *self._suspects}
+            if len(group) > suspects.group_size(max(each.deaths for each in group)):
+                return False
+            self._suspects = group
+        if lone := self._lone_suspect:
+            self._lone_suspect = None
+            lone.report_company()
         self._by_token[claim.token] = claim
         self.uphold(claim.queue, claim.limits)
+        return True
+
+    def watch_for_company(self, suspect: "Claim") -> None:
+        if len(self._by_token) > 1:
+            suspect.report_company()
+        else:
+            self._lone_suspect = suspect
+
+    def is_unresponsive(self, driver: str, *, has_waited: bool) -> bool:
+        """For any thread. Once one request has waited in vain, the driver's others need not."""
+        if has_waited and driver in self._quiet_drivers:
+            self._unresponsive = self._unresponsive | {driver}
+        return driver in self._unresponsive
 
     def remove(self, claim: "Claim") -> None:
         self._by_token.pop(claim.token, None)
+        self._suspects.discard(claim)
         if claim.driver:  # The attempt ended without an outcome.
             self._commands.run(scripts.DISOWN, claim.call_id, claim.token)
         if claim.queue in self._limited and claim.granted:
@@ -59,14 +90,16 @@ class OpenClaims(PeriodicTask):
             self._admit(queue)
         claims = [claim for claim in list(self._by_token.values()) if claim.driver]
         if not claims:
+            self._quiet_drivers = self._unresponsive = set()
             return
         if resync:
             for claim in claims:
                 claim.flush(always=True)
         drivers = list({claim.driver for claim in claims})
-        suspects = [claim.call_id for claim in claims if claim.driver in self._dead_drivers]
-        dead = await self._commands.run(scripts.ORPHANS, json.dumps(drivers), json.dumps(suspects))
-        self._dead_drivers = {driver.decode() for driver in dead}
+        orphans = [claim.call_id for claim in claims if claim.driver in self._dead_drivers]
+        found = await self._commands.run(scripts.ORPHANS, json.dumps(drivers), json.dumps(orphans))
+        self._dead_drivers, self._quiet_drivers = ({d.decode() for d in each} for each in found)
+        self._unresponsive = self._unresponsive & self._quiet_drivers
 
     def _admit(self, queue: str) -> None:
         tokens = [claim.token for claim in list(self._by_token.values()) if claim.queue == queue]

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from amaze.protocol import keys, message
 from amaze.protocol.message import ForeignMessage
-from amaze.redis import connection, scripts
+from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
-from amaze.redis.periodic import TICK, PeriodicTask
+from amaze.redis.periodic import PeriodicTask
 from amaze.redis.resp import Connection
 from amaze.settings import log
 
@@ -55,7 +55,6 @@ class Fetcher(PeriodicTask):
         self._consuming = consuming
         self._connection: Connection | None = None
         self._popping = False
-        self._silent_ticks = 0
         self._turn = 0
         self._suspects: set[str] = set()
         self._non_lists: set[str] = set()
@@ -66,14 +65,11 @@ class Fetcher(PeriodicTask):
             self._client.io.soon(self._pop)
 
     async def tick(self, *, resync: bool) -> None:
-        self._silent_ticks += 1
         if self._suspects:
             await self._find_non_lists()
-        if self._connection and self._silent_ticks * TICK > _WAIT + connection.TIMEOUT:
-            self._connection.close()
         if self._connection is None or self._connection.failure.done():
             self._connection = await self._client.connect()
-            self._popping = False
+            self._connection.blocks_for, self._popping = _WAIT, False
         self._pop()
 
     async def _find_non_lists(self) -> None:
@@ -90,7 +86,6 @@ class Fetcher(PeriodicTask):
     def _pop(self) -> None:
         if self._popping or self._connection is None:
             return
-        self._silent_ticks = 0
         capacity = self._consumer.slots.capacity()
         queues = [q for q in self._consuming() if capacity.only is None or q in capacity.only]
         if not capacity.calls or not queues:

@@ -1,7 +1,9 @@
 """The worker's end of the conversation with a call's driver. Any thread may use it."""
 
 import asyncio
+import contextlib
 import itertools
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -14,24 +16,46 @@ from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
 from amaze.protocol.operations import Operation
 from amaze.worker.claim import Claim
+from amaze.worker.loop import HandlerLoop
 from amaze.worker.threads import on_event_loop
+from amaze.worker.window import Window
+
+_FRAME_OVERHEAD = 32
+_POLL_SECONDS = 0.2
 
 
 class RpcClient:
     """Numbers an attempt's requests, and keeps each until its reply comes."""
 
     def __init__(self, claim: Claim, queue: str) -> None:
-        self.send = claim.send
         self.queue = queue
+        self.window = Window(queue)
+        self.shared_loop: HandlerLoop | None = None
+        """The loop on which the handler runs, if other calls run there too."""
         self.driver = f"the driver of {queue}"
         self.channels: dict[int, Channel] = {}
         self.on_resync: list[Callable[[], None]] = []
+        self._claim = claim
         self._open: dict[int, tuple[Frame, Future[bytes]]] = {}
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         self._closed = False
 
-    def ask(self, frame: Frame, *, pin: bool) -> Future[bytes]:
+    def tell(self, frame: Frame, *, pin: bool = False) -> None:
+        """Send a frame that gets no reply, once the driver has caught up."""
+        # A source is told under a lock that the event loop may need, and only once.
+        if frame.op != Operation.MESSAGE_SOURCE:
+            self.window.wait_for_room(self.shared_loop)
+        self._claim.send(frame, pin=pin)
+        if due := self.window.spend(len(frame.body) + _FRAME_OVERHEAD):
+            try:
+                receipt = self.ask(Frame(Operation.RECEIPT))
+            except asyncio.CancelledError:
+                self.window.free(due)
+            else:
+                receipt.add_done_callback(lambda _: self.window.free(due))
+
+    def ask(self, frame: Frame, *, pin: bool = False) -> Future[bytes]:
         reply: Future[bytes] = Future()
         reply.set_running_or_notify_cancel()
         with self._lock:
@@ -40,8 +64,24 @@ class RpcClient:
             number = next(self._numbers)
             frame = frame._replace(request=number, answered_below=next(iter(self._open), number))
             self._open[number] = frame, reply
-            self.send(frame, pin=pin)
+            self._claim.send(frame, pin=pin)
         return reply
+
+    def block_until(self, reply: Future[bytes]) -> bytes:
+        """Wait for a reply. The wait has a limit where it holds up an event loop."""
+        if not on_event_loop():
+            return reply.result()
+        limit = settings.broker_timeout()
+        holds_up_others = asyncio.get_running_loop() is self.shared_loop
+        for polls in range(math.ceil(limit / _POLL_SECONDS)):
+            if holds_up_others and self._claim.give_up_if_driver_is_quiet(has_waited=polls > 0):
+                raise asyncio.CancelledError
+            with contextlib.suppress(TimeoutError):
+                return reply.result(_POLL_SECONDS)
+        raise BrokerUnavailable(
+            f"No reply came from {self.driver} for {limit:g} s. Check that it is running and "
+            "reaches the broker."
+        )
 
     def receive(self, frame: Frame) -> None:
         if frame.op == Operation.REPLY:
@@ -58,7 +98,7 @@ class RpcClient:
             forget()
         with self._lock:
             for frame, _ in self._open.values():
-                self.send(frame)
+                self._claim.send(frame)
 
     def close(self) -> None:
         """Nobody will reply any more, so raise CancelledError in all who wait."""
@@ -81,25 +121,16 @@ class Channel:
 
     def signal(self, op: Operation, body: bytes = b"") -> None:
         """Like `tell`, for a frame whose body needs no codec."""
-        self.rpc.send(Frame(op, body, self.lane))
+        self.rpc.tell(Frame(op, body, self.lane))
 
     def tell(self, op: Operation, *arguments: Any, pin: bool = False) -> None:
         """Send a frame that gets no reply. `pin` is that of `Claim.send`."""
-        self.rpc.send(self._frame(op, arguments), pin=pin)
+        self.rpc.tell(self._frame(op, arguments), pin=pin)
 
     def ask(self, op: Operation, *arguments: Any, pin: bool = False, blocking: bool = True) -> Any:
         """Send a request, and block this thread until its reply."""
         reply = self.rpc.ask(self._frame(op, arguments, blocking), pin=pin)
-        # On the event loop's thread, this wait holds up all of the worker's other calls.
-        limit = settings.broker_timeout() if on_event_loop() else None
-        try:
-            body = reply.result(limit)
-        except TimeoutError:
-            raise BrokerUnavailable(
-                f"No reply came from {self.rpc.driver} for {limit:g} s. Check that it is "
-                "running and reaches the broker."
-            ) from None
-        return self._open(body)
+        return self._open(self.rpc.block_until(reply))
 
     async def aask(self, op: Operation, *arguments: Any) -> Any:
         return await self.answer(self.request(op, *arguments))

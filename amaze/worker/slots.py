@@ -1,6 +1,5 @@
-"""How many more calls a worker may take: `-c`, with room for nested calls and for lone attempts."""
+"""How many more calls a worker may take: `-c`, with room for nested calls."""
 
-import asyncio
 import contextlib
 import threading
 import time
@@ -31,16 +30,14 @@ class Slots:
         self._lenders: Counter[object] = Counter()
         """The attempts that wait for an inner call to one of this worker's own queues."""
         self._awaited: Counter[str] = Counter()
-        self._lone: list[object] = []
-        """The attempts that must run alone, in the order in which they will."""
 
     def capacity(self) -> Capacity:
         with self._lock:
             behind = self._oldest_unstarted and time.monotonic() - self._oldest_unstarted > _LAG
-            if behind or self._stalled or any(lone not in self._lenders for lone in self._lone):
+            if behind or self._stalled:
                 return Capacity(0)
             free = self._limit() - self._taken
-            if free > 0 and not self._lone:
+            if free > 0:
                 # Batches grow with the load, so that idle workers share a small burst.
                 return Capacity(min(free, 1 + self._taken // 2, _LARGEST_BATCH))
             return Capacity(max(free + len(self._lenders), 0), only=set(self._awaited))
@@ -85,20 +82,3 @@ class Slots:
             with self._lock:
                 self._lenders -= Counter([attempt])
                 self._awaited -= Counter([queue])
-
-    async def empty_for(self, attempt: object, wanted: Callable[[], bool]) -> None:
-        """Take no more calls, and wait until no other runs. `reopen` ends that."""
-        with self._lock:
-            self._lone.append(attempt)
-        while wanted() and not self._is_alone(attempt):
-            await asyncio.sleep(0.02)
-
-    def reopen(self, attempt: object) -> None:
-        with self._lock:
-            self._lone.remove(attempt)
-        self.changed()
-
-    def _is_alone(self, attempt: object) -> bool:
-        with self._lock:
-            lone = [other for other in self._lone if other not in self._lenders]
-            return lone[0] is attempt and self._taken <= len(lone) + len(self._lenders)

@@ -7,6 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
+from amaze.worker.loop import HandlerLoop
+
 T = TypeVar("T")
 
 busy: ContextVar[set[Future[Any]] | None] = ContextVar("amaze_threads", default=None)
@@ -28,7 +30,7 @@ class _Threads(ThreadPoolExecutor):
 
 
 def new_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
+    loop = HandlerLoop()
     loop.set_default_executor(_Threads())
     return loop
 

@@ -1,4 +1,4 @@
-"""A driver to kill: `python -m tests.faults.driver NODE DIRECTORY [--saved] [--async]`."""
+"""A driver to kill: `python -m tests.faults.driver NODE DIRECTORY [FLAG]`."""
 
 import asyncio
 import signal
@@ -8,6 +8,7 @@ from pathlib import Path
 
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command
 
 from tests.faults.journal import Journal
 from tests.faults.nodes import graph_of
@@ -24,9 +25,18 @@ if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)
     node, directory, *flags = sys.argv[1:]
     job = Journal(directory).job()
-    if "--saved" in flags:
+    if "--saved" in flags or "--resume" in flags:
+        job = None if "--resume" in flags else job
         graph = graph_of(node, checkpointer=saver_in(directory), store=InMemoryStore())
-        graph.invoke(job, THREAD, durability="sync")
+        chunks = graph.stream(job, THREAD, durability="sync", stream_mode="custom")
+        Journal(directory).write(event="read", name="call", numbers=[each[0] for each in chunks])
+        if graph.get_state(THREAD).interrupts:
+            graph.invoke(Command(resume="yes"), THREAD, durability="sync")
+    elif "--stream" in flags:
+        chunks = graph_of(node).stream(job, stream_mode="custom")
+        Journal(directory).write(event="read", name="call", numbers=[each[0] for each in chunks])
+    elif "--many" in flags:
+        asyncio.run(graph_of(node).abatch([job] * 400))
     elif "--async" in flags:
         asyncio.run(graph_of(node).ainvoke(job))
     else:

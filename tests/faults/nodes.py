@@ -1,20 +1,24 @@
 """The handlers that the fault tests run, and graphs of them."""
 
 import asyncio
+import contextlib
 import ctypes
 import operator
 import os
 import signal
 import time
+from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 from langgraph.config import get_store, get_stream_writer
 from langgraph.graph import START
+from langgraph.types import interrupt
 
-from amaze import AmazeGraph, remote_node
+from amaze import AmazeGraph, PayloadTooLarge, remote_node
 from tests.faults.journal import Witness
 
 GRAPH = "faults"
+FLOOD = 4000
 RELAYS = [f"relay_{number}" for number in range(30)]
 
 
@@ -119,6 +123,82 @@ async def asks(state):
     witness.note("asking")
     await get_store().aput(("faults",), "answer", {"pid": os.getpid()})
     return witness.end()
+
+
+@remote_node(GRAPH)
+async def asks_blocking(state):
+    witness = Witness(state)
+    await witness.wait()
+    witness.note("asking")
+    get_store().put(("faults",), "answer", {"pid": os.getpid()})
+    return witness.end()
+
+
+@remote_node(GRAPH)
+async def interrupts(state):
+    witness = Witness(state)
+    if Path(state["journal"], "interrupted").exists():
+        await witness.wait()
+    Path(state["journal"], "interrupted").touch()
+    witness.note("asking")
+    return {"cargo": interrupt("Go on?"), **witness.end()}
+
+
+def _flood(witness):
+    """Streams 80 MB, a chunk for each step."""
+    write = get_stream_writer()
+    for number in range(FLOOD):
+        write((number, "x" * 20_000))
+        if number == 20:
+            witness.note("flooding")
+        yield
+
+
+@remote_node(GRAPH)
+def floods_sync(state):
+    witness = Witness(state)
+    witness.block()
+    for _ in _flood(witness):
+        pass
+    return witness.end()
+
+
+@remote_node(GRAPH)
+async def floods(state):
+    witness = Witness(state)
+    await witness.wait()
+    for _ in _flood(witness):
+        await asyncio.sleep(0)
+    return witness.end()
+
+
+@remote_node(GRAPH)
+async def floods_from_tasks(state):
+    async def step(steps):
+        return next(steps, "end")
+
+    witness = Witness(state)
+    await witness.wait()
+    steps = _flood(witness)
+    while await asyncio.gather(step(steps)) != ["end"]:
+        pass
+    return witness.end()
+
+
+@remote_node(GRAPH)
+async def floods_without_await(state):
+    witness = Witness(state)
+    await witness.wait()
+    with contextlib.suppress(PayloadTooLarge):
+        for _ in _flood(witness):
+            pass
+    return witness.end()
+
+
+@remote_node(GRAPH)
+async def shouts(state):
+    get_stream_writer()("x" * state["cargo"])
+    return Witness(state).end()
 
 
 @remote_node(GRAPH)

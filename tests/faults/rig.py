@@ -75,7 +75,7 @@ class Rig(contextlib.ExitStack):
 
         return Run(read), chunks
 
-    def driver(self, node, *flags):
+    def driver(self, node, *flags, env=None):
         """Run a graph in another process. See driver.py."""
         directory = self.journal.directory
         process = Process(
@@ -86,6 +86,7 @@ class Rig(contextlib.ExitStack):
                 **os.environ,
                 "AMAZE_BROKER_URL": self.cluster.url,
                 "PYTHONPATH": os.pathsep.join(sys.path),
+                **(env or {}),
             },
         )
         self.callback(process.kill)
@@ -103,6 +104,11 @@ class Rig(contextlib.ExitStack):
             for key in keys
             if state is None or self.redis.hget(key, "state") == state.encode()
         ]
+
+    def inboxes(self):
+        """The bytes in each inbox."""
+        keys = self.redis.keys("amaze:inbox:*")
+        return {key.decode(): self.redis.memory_usage(key, samples=0) or 0 for key in keys}
 
     def wait_until_tidy(self):
         kinds = ("call", "value", "task", "held", "running")

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import random
 import signal
 
 import pytest
@@ -139,3 +140,16 @@ def test_revoking_an_id_that_is_not_utf_8_leaves_each_run_its_own_result(served)
     runs = {number: served.start("echo", job={"cargo": number}) for number in range(6)}
 
     assert {n: run.result()["cargo"] for n, run in runs.items()} == {n: [n] for n in runs}
+
+
+async def test_cancelled_calls_leave_a_long_queue_in_any_order(rig):
+    graph = rig.graph("quick")
+    runs = [asyncio.create_task(graph.ainvoke(rig.journal.job())) for _ in range(700)]
+    await asyncio.to_thread(until, lambda: rig.waiting("quick") == len(runs))
+
+    random.Random(1).shuffle(runs)
+    for run in runs:
+        run.cancel()
+    await asyncio.wait(runs)
+
+    until(lambda: not rig.waiting("quick"))

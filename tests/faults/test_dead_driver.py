@@ -112,3 +112,45 @@ def test_call_of_a_driver_that_fell_silent_is_adopted_too(served, monkeypatch):
 
     assert run.result()
     assert len(served.journal.entries("start")) == 1
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP], ids=lambda fault: fault.name)
+@pytest.mark.parametrize(("node", "starts"), [("interrupts", 2), ("asks_blocking", 1)])
+def test_request_that_blocks_the_loop_ends_when_its_driver_is_silent(served, node, starts, fault):
+    driver = served.driver(node, "--saved")
+    served.journal.wait_for("start", count=starts)
+    driver.send_signal(fault)
+    served.journal.open()
+    served.journal.wait_for("asking", count=starts)
+
+    assert served.start("quick", "other").result(timeout=20)
+
+    if fault == signal.SIGSTOP:
+        driver.send_signal(signal.SIGCONT)
+    else:
+        served.driver(node, "--resume")
+    assert served.journal.wait_for("end", "call")
+
+
+def test_dead_drivers_held_calls_go_while_live_calls_fill_the_limit(served):
+    running = [served.start("scarce", f"running-{number}") for number in range(2)]
+    served.journal.wait_for("start", count=2)
+    driver = served.driver("scarce", "--many")
+    until(lambda: served.redis.zcard("amaze:held:faults.scarce") == 400)
+    driver.kill()
+
+    until(lambda: len(served.calls()) == 2)
+    assert not served.redis.exists("amaze:held:faults.scarce")
+    served.journal.open()
+    assert all(run.result() for run in running)
+    assert not served.journal.entries("start", "call")
+
+
+def test_two_drivers_that_resume_one_thread_at_once_both_run_the_handler(served):
+    served.driver("gated", "--saved")
+    first = served.journal.wait_for("start")
+    served.driver("gated", "--resume")
+
+    assert served.journal.wait_for("start", count=2).key == first.key
+    served.journal.open()
+    served.journal.wait_for("read", count=2)

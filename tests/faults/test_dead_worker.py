@@ -69,25 +69,56 @@ def test_message_that_a_worker_popped_but_never_claimed_is_queued_again(rig):
     assert [entry.attempt for entry in rig.journal.entries("start")] == [1]
 
 
+def kill_workers_under(rig, calls, deaths):
+    for death in range(1, deaths + 1):
+        worker = rig.worker()
+        rig.journal.wait_for("start", count=calls * death)
+        worker.kill()
+
+
 @pytest.mark.timeout(300)
-def test_call_that_kills_three_workers_fails_and_those_beside_it_succeed(rig):
+def test_bystanders_of_two_deaths_run_together_and_beside_new_calls(rig):
+    bystanders = [rig.start("gated", f"bystander-{number}") for number in range(20)]
+    kill_workers_under(rig, calls=20, deaths=2)
+
+    rig.worker()
+    rig.journal.wait_for("start", count=60)
+    assert rig.start("quick", "new").result()
+    rig.journal.open()
+
+    assert all(run.result() for run in bystanders)
+
+
+@pytest.mark.timeout(300)
+def test_call_that_kills_three_workers_on_its_own_fails(rig):
+    culprit = rig.start("poison")
+    for death in (1, 2, 3):
+        worker = rig.worker()
+        rig.journal.wait_for("start", count=death)
+        rig.journal.open(worker.pid)
+
+    with pytest.raises(WorkerLost, match=r"3 workers died .* faults\.poison, .* no other call"):
+        culprit.result()
+
+
+@pytest.mark.timeout(300)
+def test_call_that_kills_workers_in_company_fails_at_the_fifth_and_the_others_succeed(rig):
     journal = rig.journal
     bystanders = [rig.start("gated", f"bystander-{number}") for number in range(3)]
     culprit = rig.start("poison", "culprit")
-    for death in (1, 2):
-        worker = rig.worker()
-        journal.wait_for("start", count=4 * death)
-        worker.kill()
-    until(lambda: rig.waiting("gated") == 3 and rig.waiting("poison"))
+    kill_workers_under(rig, calls=4, deaths=4)
 
     rig.worker()
+    journal.wait_for("start", count=17)
+    assert rig.start("quick", "new").result()
+    assert len(journal.entries("start")) == 18, "one suspect runs, and new calls beside it"
     journal.open()
-    with pytest.raises(WorkerLost, match=r"3 workers died .* faults\.poison"):
+    with pytest.raises(WorkerLost, match=r"5 workers died .* faults\.poison"):
         culprit.result()
     rig.worker()
 
     assert all(len(run.result()["pids"]) == 1 for run in bystanders)
-    assert len(journal.entries("start", "culprit")) == 3
+    assert len(journal.entries("start", "culprit")) == 5
 
 
 def test_dead_child_of_a_prefork_worker_is_a_takeover_and_frees_its_slot(rig):

@@ -10,6 +10,8 @@ local me, since, timeout = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])
 local RESULT_KEEP = 300000
 local UNSUBSCRIBED_GRACE = 1500
 local ADOPTION_WINDOW = 600000
+-- A dead driver gets this long to return. One that returns later checks on all of its calls.
+local ORPHAN_GRACE = STALL
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -50,10 +52,13 @@ local function subscribed(process)
   return redis.call('PUBSUB', 'NUMSUB', keys.ALIVE .. process)[2] > 0
 end
 
+local function renewal_of(process)
+  return tonumber(string.match(redis.call('GET', keys.LEASE .. process) or '', '^%d+') or 0)
+end
+
 -- If Redis stood still or was wiped, every lease looks old. The caller's own shows whether so.
 local function can_judge()
-  if me == '' then return true end
-  return now - (string.match(redis.call('GET', keys.LEASE .. me) or '', '^%d+') or 0) <= STALL
+  return me == '' or now - renewal_of(me) <= STALL
 end
 
 -- For how many milliseconds a dead process has been silent, or nil if it lives.
@@ -89,6 +94,22 @@ local function store_failure(call, status, kind, reason)
   redis.call('PUBLISH', result_of(call), result)
 end
 
+-- Removes a message that is near an end of its list, as searching a long list would hold up Redis.
+-- Any other is dropped when a worker pops it, or here once those ahead of it have gone.
+local function unqueue(list, message)
+  for _, side in ipairs({-1, 1}) do
+    if on_list('LPOS', list, message, 'RANK', side, 'MAXLEN', 256) then
+      redis.call('LREM', list, side, message)
+      break
+    end
+  end
+  for _ = 1, 10000 do
+    local call = string.match(on_list('LINDEX', list, -1) or '', '^{"queued_at":.-"id":"(.-)"')
+    if not call or redis.call('EXISTS', record_of(call)) == 1 then break end
+    redis.call('RPOP', list)
+  end
+end
+
 -- Leaves only Celery's own fields in a result. The packed outcome is its last field.
 local function drop_outcome(call)
   local start = redis.call('GETRANGE', result_of(call), 0, 1023)
@@ -105,7 +126,7 @@ local function discard(call)
   if state == 'done' then
     drop_outcome(call)
   else
-    if state == 'queued' then on_list('LREM', list_of(queue, step), -1, message) end
+    if state == 'queued' then unqueue(list_of(queue, step), message) end
     if state == 'held' then redis.call('ZREM', keys.HELD .. queue, call) end
     if state == 'running' then notify(holder_of(token), token, 'drop') end
     store_failure(call, 'REVOKED', 'TaskRevokedError', 'cancelled')
@@ -156,20 +177,24 @@ local function allowance(queue, running, starts, window)
   return free
 end
 
--- Puts the first `count` held calls back at the front of the queue.
+-- Puts the first `count` held calls back at the front of the queue. A call that will be dropped,
+-- as its driver is dead, does not count.
 local function wake(queue, count)
-  if count <= 0 then return end
-  local held = redis.call('ZPOPMIN', keys.HELD .. queue, math.min(count, 1000))
-  for i = #held - 1, 1, -2 do
-    local call = held[i]
-    local state, step, message, driver, attempt = unpack(redis.call('HMGET',
-      record_of(call), 'state', 'step', 'message', 'driver', 'attempt'))
+  local woken, dead = {}, {}
+  while count > 0 and #woken < 1000 do
+    local call = redis.call('ZPOPMIN', keys.HELD .. queue)[1]
+    if not call then break end
+    local state, step, message, driver, attempt, adoptable = unpack(redis.call('HMGET',
+      record_of(call), 'state', 'step', 'message', 'driver', 'attempt', 'adoptable'))
     if state == 'held' then
       redis.call('HSET', record_of(call), 'state', 'queued', 'woken', 1)
-      push('RPUSH', list_of(queue, step), message)
       notify(driver, call, 'queued', attempt)
+      table.insert(woken, {list_of(queue, step), message})
+      if dead[driver] == nil then dead[driver] = silence(driver) ~= nil end
+      if adoptable == '1' or not dead[driver] then count = count - 1 end
     end
   end
+  for i = #woken, 1, -1 do push('RPUSH', unpack(woken[i])) end
 end
 
 local function live_workers(queue)

@@ -29,6 +29,7 @@ from amaze.worker.fetcher import Fetcher
 from amaze.worker.heartbeat import Heartbeat
 from amaze.worker.langgraph.handler import Handler
 from amaze.worker.middleware import logs, stack
+from amaze.worker.reaper import Reaper
 from amaze.worker.slots import Slots
 
 _CONCURRENCY = 100
@@ -76,6 +77,7 @@ class Worker(worker.Worker):
             client.singleton(OpenClaims).uphold(queue, served.limits)
         terms = {queue: entry.cache_terms for queue, entry in self._registrations.items()}
         client.add_tasks(CacheDeclaration(client, terms), self._fetcher, self._heartbeat)
+        client.add_tasks(Reaper(client, [q for q, s in self._served.items() if any(s.limits)]))
         # What the imports made is here to stay, and a full collection would walk all of it.
         gc.freeze()
         super().on_consumer_ready(consumer)

@@ -112,7 +112,7 @@ class Consumer(consumer.Consumer):
     def _claim_first(self, delivery: Delivery, message: Message) -> None:
         """Claim before Celery sees the message, to save two trips between threads."""
         task: CallTask = self.app.tasks[delivery.queue]
-        attempt = task.new_attempt(delivery.call_id, message.body[1]["attempt"])
+        attempt = task.new_attempt(delivery.call_id, message.body[1]["attempt"], message.headers)
         message.headers[CLAIMED] = attempt
         self.pool.expected.add(message)
 

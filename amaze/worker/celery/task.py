@@ -9,6 +9,7 @@ from celery.exceptions import Ignore
 from celery.worker import request
 
 from amaze import tracing
+from amaze.protocol import message, suspects
 from amaze.redis import clients, scripts
 from amaze.redis.client import BrokerClient
 from amaze.worker.attempt import Attempt, ServedQueue
@@ -49,7 +50,7 @@ class CallTask(celery.Task):
     def run(self, wire: int, attempt: int, **_: object) -> str:
         claimed = getattr(self.request, CLAIMED, None)
         if not isinstance(claimed, Attempt):
-            claimed = self.new_attempt(self.request.id, attempt)
+            claimed = self.new_attempt(self.request.id, attempt, self.request)
         outcome = pool.wait(claimed.run())
         if outcome is None or outcome.kind == "cancelled":
             raise Ignore
@@ -62,8 +63,9 @@ class CallTask(celery.Task):
             raise CallFailed(outcome.error_type)
         return outcome.kind
 
-    def new_attempt(self, call_id: str, number: int) -> Attempt:
-        return Attempt(self.served, self.client(), call_id, number)
+    def new_attempt(self, call_id: str, number: int, headers: Any) -> Attempt:
+        deaths = headers.get(message.DEATHS, suspects.assumed_deaths(number))
+        return Attempt(self.served, self.client(), call_id, number, deaths)
 
     def revoke(self, call_id: str, *, terminate: bool) -> None:
         """End a call that waits, or with `terminate` one that any worker runs."""

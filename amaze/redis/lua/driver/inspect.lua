@@ -1,6 +1,7 @@
 -- Checks on one call, mends what it can and keeps its keys. The answer goes through the inbox, so
 -- that the driver sees it in order with the worker's frames.
 -- `purpose` is look, requeue (if the message is gone) or resync (as writes may have been lost).
+-- Returns 1 if the message had been lost, and was queued again.
 local call, expected, purpose = unpack(ARGV, 4)
 local record = record_of(call)
 local state, attempt, driver, queue, step, message, token, values, task = unpack(redis.call(
@@ -22,8 +23,10 @@ if state == 'queued' then
   local list = list_of(queue, step)
   if not on_list('LLEN', list) then return notify(me, call, 'blocked', attempt) end
   redis.call('PEXPIRE', list, KEEP)
-  if purpose == 'requeue' and not redis.call('LPOS', list, message, 'RANK', -1) then
+  if purpose == 'requeue' and not redis.call('LPOS', list, message, 'RANK', -1, 'MAXLEN', 1000) then
     push('RPUSH', list, message)
+    -- A worker with no room for a suspect drops its message on purpose.
+    return redis.call('HGET', record, 'alone') ~= '1'
   end
   if purpose == 'resync' then notify(me, call, 'queued', attempt) end
 elseif state == 'running' then
