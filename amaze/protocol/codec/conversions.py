@@ -18,6 +18,7 @@ import pydantic
 from pydantic_core import TzInfo
 
 from amaze.errors import ConfigurationError
+from amaze.protocol.codec import dataframes
 from amaze.protocol.codec.layout import type_name
 from amaze.protocol.codec.tree import Refusal
 
@@ -87,8 +88,11 @@ def for_type(cls: type) -> Conversion | None:
     if numpy := sys.modules.get("numpy"):
         if cls is numpy.ndarray:
             return _by_name["ndarray"]
-        if issubclass(cls, numpy.generic):
+        # A user's subclass would arrive as numpy's own class.
+        if issubclass(cls, numpy.generic) and cls.__module__ == "numpy":
             return _by_name["numpy scalar"]
+        if dataframes.covers(cls):
+            return _by_name[dataframes.NAME]
     return None
 
 
@@ -189,6 +193,9 @@ _add(re.Pattern, lambda v: (v.pattern, v.flags), lambda v: re.compile(*v), tuple
 _add(ChainMap, lambda v: v.maps, lambda v: ChainMap(*v), list)
 _add(MappingProxyType, dict, MappingProxyType, dict)
 _add(SimpleNamespace, vars, lambda v: SimpleNamespace(**v), dict)
+_by_name[dataframes.NAME] = Conversion(
+    dataframes.NAME, dataframes.encode, dataframes.decode, (tuple,)
+)
 _by_name["ndarray"] = Conversion("ndarray", _encode_array, _decode_array, (tuple,))
 _by_name["numpy scalar"] = Conversion(
     "numpy scalar", _encode_array, lambda v: _decode_array(v)[()], (tuple,)
