@@ -26,7 +26,7 @@ class StateVersionMismatch(AmazeGraphError, ValueError):
 class RemoteNodeInvokeError(AmazeGraphError):
     """A handler raised a type that the driver doesn't have.
 
-    The raised instance also derives from the nearest ancestor that the driver does have.
+    The raised instance also derives from the type's ancestors that the driver does have.
     """
 
 

@@ -38,6 +38,8 @@ class User:
 
 def portable(user: Any) -> Any:
     """The user itself if its class can cross, and otherwise a copy of what it shows."""
+    if isinstance(user, User):
+        return BestEffort(user)  # A handler passes its copy on, with any placeholders in it.
     if user is None or layout.is_data_class(type(user)) or conversions.for_type(type(user)):
         return user
     is_mapping = isinstance(user, Iterable) and hasattr(type(user), "__getitem__")

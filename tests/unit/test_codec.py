@@ -99,7 +99,7 @@ def test_model_keeps_which_fields_were_set_and_its_private_state():
     assert (arrived.model_fields_set, arrived._seen) == ({"body"}, 3)
 
 
-def test_validators_do_not_run_again_and_cached_properties_stay_behind():
+def test_validators_do_not_run_again_and_a_live_cached_property_stays_behind():
     shout = Shout(text="hi")
     assert shout.lock
     assert vars(cross(shout)) == {"text": "hi!"}
@@ -124,6 +124,7 @@ def test_post_init_does_not_run_again():
         (defaultdict(lambda: 1), "state.default_factory is of type function"),
         ([Money], "state[0] is of type type["),
         ([time.gmtime(0)], "state[0] is of type time.struct_time"),
+        ([type("Score", (numpy.float32,), {})(1)], "state[0] is of type "),
         ([numpy.array([None])], "state[0] is of type numpy array of object"),
     ],
 )

@@ -68,9 +68,12 @@ class DriverContext:
         if outcome.traceback:
             # add_note() would fail on a frozen dataclass.
             vars(outcome.error).setdefault("__notes__", []).append(outcome.traceback)
+        context = outcome.error.__context__
         try:
             raise outcome.error
         finally:
+            if context is not None:  # A caller's `except` block would put its own error there.
+                object.__setattr__(outcome.error, "__context__", context)
             del outcome  # The error's traceback holds this frame, which would make a cycle.
 
     def _write(self, writes: Sequence[tuple[str, Any]]) -> None:

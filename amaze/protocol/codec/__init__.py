@@ -8,6 +8,7 @@ import msgpack
 
 from amaze import settings
 from amaze.errors import PayloadTooLarge, UnreadableMessage, UnserializableValue
+from amaze.protocol.codec import additions
 from amaze.protocol.codec.blobs import LARGE, Blob, share
 from amaze.protocol.codec.classes import ClassName, name_of
 from amaze.protocol.codec.decoder import Decoder
@@ -73,7 +74,8 @@ def dump(values: Mapping[str, Any], *, to: str, sharing: bool = True) -> Payload
         raise _refused(refusal, name, to) from None
 
     blobs = encoder.blobs
-    body: Any = _pack([[name_of(cls) for cls in encoder.classes], encoded])
+    names = [name_of(cls) for cls in encoder.classes]
+    body: Any = _pack([encoder.additions.class_table(names, encoded), encoded])
     if len(body) + sum(value.size for value in blobs.values()) > limit:
         raise _too_large(to, limit)
     if sharing and len(body) >= LARGE:
@@ -99,7 +101,8 @@ def load(payload: Payload, *, at: str, sent: Sequence[type] = ()) -> dict[str, A
     blobs = {value.digest: value for value in payload.blobs}
     try:
         names, values, *_ = _unpack(blobs[body].data if isinstance(body, str) else body)
-        decoder = Decoder([ClassName(*name) for name in names], blobs, sent)
+        additions.restore(names, values)
+        decoder = Decoder([ClassName.from_row(name) for name in names], blobs, sent)
         for name, node in values.items():
             values[name] = decoder.decode(node)
     except Refusal as refusal:

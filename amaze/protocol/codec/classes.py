@@ -1,11 +1,15 @@
 """Names a class on one side and finds it on the other, among the classes already loaded."""
 
 import functools
+import inspect
+import re
 import sys
 import zlib
 from collections.abc import Iterator, Sequence
+from enum import Enum
 from pathlib import Path
-from typing import NamedTuple
+from types import FunctionType
+from typing import Annotated, Any, NamedTuple, Self
 
 # LangChain's own data classes are always found, even if the program never imported them.
 import langchain_core.agents
@@ -16,7 +20,9 @@ import langchain_core.messages.function
 import langchain_core.messages.modifier
 import langchain_core.outputs.llm_result
 import langchain_core.prompt_values  # noqa: F401
+from pydantic import RootModel
 
+from amaze.protocol.codec import generics
 from amaze.protocol.codec.layout import field_names
 
 MAIN = "__main__"
@@ -29,6 +35,22 @@ class ClassName(NamedTuple):
     """A checksum of bases and fields, to tell apart unrelated classes that share a name."""
     script: str
     """For a class of `__main__`: the name under which another process would import it."""
+    detail: int = 0
+    """For a class that its module doesn't export: a checksum of its fields' types and its methods.
+
+    The name of such a class says little, as `create_model` can give any name to any fields.
+    """
+    generic: generics.Description = ()
+    """For a parametrised pydantic model: how to make it."""
+    is_root_model: bool = False
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> Self:
+        return cls(*row) if len(row) == 4 else cls(*_frozen(row[: len(cls._fields)]))
+
+    @property
+    def is_of_another_script(self) -> bool:
+        return self.module == MAIN and self.script != _script()
 
     def __str__(self) -> str:
         return f"{self.script or self.module}.{self.qualname}"
@@ -42,18 +64,76 @@ _bases: dict[ClassName, type] = {}
 def name_of(cls: type) -> ClassName:
     shape = " ".join([base.__name__ for base in cls.__bases__] + field_names(cls))
     script = _script() if cls.__module__ == MAIN else ""
-    return ClassName(cls.__module__, cls.__qualname__, zlib.crc32(shape.encode()), script)
+    return ClassName(
+        cls.__module__,
+        cls.__qualname__,
+        zlib.crc32(shape.encode()),
+        script,
+        0 if _is_exported(cls) else _detail(cls),
+        generics.describe(cls, name_of),
+        RootModel in cls.__mro__,
+    )
 
 
 def find(name: ClassName, sent: Sequence[type] = ()) -> type | None:
     """The class that `name` means here. Among lookalikes, one in `sent` wins."""
+    if name.generic:
+        same = [cls for cls in sent if name_of(cls) == name]
+        made = same[0] if same else build(name.generic, sent)
+        return made if isinstance(made, type) else None
+    exported = _find_exported(name)
+    if exported is not None and not name.detail:
+        if exported in sent:
+            return exported
+        # An earlier definition of the class may have been sent, as happens in a notebook.
+        name = name._replace(detail=_detail(exported)) if sent else name
     for cls in sent:
-        if _is_twin(cls, name):
+        if cls is not exported and _is_twin(cls, name):
             return cls
+    return exported if exported is not None else _find_moved(name) or _find_unexported(name)
+
+
+def build(description: Sequence[Any], sent: Sequence[type]) -> Any:
+    """The parametrised type that `generics.describe` described, or None."""
+    return generics.build(_frozen(description), lambda row: find(ClassName.from_row(row), sent))
+
+
+def _find_exported(name: ClassName) -> type | None:
     for module in _likely_modules(name):
-        if found := _exported(module, name.qualname):
+        found = _exported(module, name.qualname)
+        if found is not None and (not name.detail or _is_twin(found, name)):
             return found
-    return _find_moved(name) or _find_unexported(name)
+    return None
+
+
+def _frozen(row: Any) -> Any:
+    return tuple(map(_frozen, row)) if type(row) in (list, tuple) else row
+
+
+@functools.lru_cache(maxsize=1024)
+def _detail(cls: type) -> int:
+    parts = [f"{name}:{_words(hint)}" for name, hint in inspect.get_annotations(cls).items()]
+    if issubclass(cls, Enum):
+        parts += [repr(member.value) for member in cls if isinstance(member.value, str | int)]
+    # A name with "<locals>" belongs to one class statement, whose methods a release may change.
+    if "<locals>" not in cls.__qualname__:
+        methods = (k for k, v in vars(cls).items() if isinstance(v, FunctionType | property))
+        parts += sorted(name for name in methods if not name.startswith("_"))
+    return zlib.crc32(ascii(parts).encode()) or 1
+
+
+def _words(hint: Any) -> list[str]:
+    """The names in a type, without what differs between processes, such as their modules."""
+    origin, arguments = generics.split(hint)
+    if origin is Annotated:
+        return _words(arguments[0])
+    if origin is not None:
+        # typing caches Union[int, str] and Union[str, int] as one.
+        inner = sorted(word for argument in arguments for word in _words(argument))
+        return [*_words(origin), *inner]
+    if isinstance(hint, str | int):
+        return re.findall(r"\w+", str(hint))
+    return [str(getattr(hint, "__name__", "")).replace("UnionType", "Union")]
 
 
 def _script() -> str:
@@ -87,6 +167,7 @@ def _is_twin(cls: type, name: ClassName) -> bool:
         cls.__qualname__ == name.qualname
         and (cls.__module__ == name.module or MAIN in (cls.__module__, name.module))
         and name_of(cls).shape == name.shape
+        and (not name.detail or _detail(cls) == name.detail)
     )
 
 

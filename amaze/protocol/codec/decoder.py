@@ -1,14 +1,16 @@
 """Turns the tagged tree back into a value. It imports and calls nothing that a message names."""
 
+import contextlib
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, Flag
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 
-from amaze.protocol.codec import classes, conversions, exceptions, http, layout, tree
+from amaze.protocol.codec import classes, conversions, exceptions, http, layout, remains, tree
 from amaze.protocol.codec.blobs import Blob
 from amaze.protocol.codec.classes import ClassName
 from amaze.protocol.codec.tree import Placeholder, Refusal, Tree
@@ -17,7 +19,19 @@ _NOT_LOADED = (
     "That class is not loaded there. Define it in a module that the driver and the worker both "
     "import."
 )
+_ONLY_A_NAMESAKE = (
+    "That class is made at run time, and none of that name there has the same fields. Define it "
+    "in a module that the driver and the worker both import, or send it as plain data."
+)
+_NOT_PARAMETRISED = (
+    "It cannot be made there from classes that are loaded. Write that expression at the top level "
+    "of a module that the driver and the worker both import."
+)
 _set = object.__setattr__
+
+
+class _NotLoaded(Refusal):
+    """A node's class is missing. The rest of the node is still undecoded."""
 
 
 class Decoder:
@@ -32,6 +46,7 @@ class Decoder:
         self._blobs = blobs
         self._sent = sent
         self._tolerant = False
+        self._as_plain_data = False
 
     def decode(self, node: Tree) -> Any:
         try:
@@ -39,9 +54,20 @@ class Decoder:
                 return _BY_TAG[node[0]](self, node)
             return self._entries(node, Refusal.under_key) if type(node) is dict else node
         except Refusal as refusal:
-            if self._tolerant:
-                return Placeholder(f"<{refusal.type_name}>")
-            raise
+            if not self._tolerant:
+                raise
+            known = self._attributes_in(node) if isinstance(refusal, _NotLoaded) else {}
+            return Placeholder(f"<{refusal.type_name}>", known)
+
+    def _attributes_in(self, node: Tree) -> dict[str, Any]:
+        """What can be read of a value without its class."""
+        if node[0] == tree.MODEL:
+            return self._entries(node[2] | (node[4] or {}))
+        if node[0] == tree.RECORD:
+            return self._entries(node[2])
+        if node[0] == tree.ENUM:
+            return self._entries(dict(zip(("name", "value"), node[2:], strict=False)))
+        return {}
 
     def _entries(
         self,
@@ -76,18 +102,33 @@ class Decoder:
                 raise refusal.under_key(key) from None
         return entries
 
-    def _class(self, index: int, accept: Callable[[type], bool]) -> Any:
+    def _find(self, index: int) -> type | None:
         if index not in self._found:
             self._found[index] = classes.find(self._names[index], self._sent)
-        cls = self._found[index]
+        return self._found[index]
+
+    def _class(self, index: int, accept: Callable[[type], bool]) -> Any:
+        cls = self._found.get(index) or self._find(index)
         if cls is None or not accept(cls):
-            raise Refusal(str(self._names[index]), _NOT_LOADED)
+            raise _NotLoaded(str(self._names[index]), _advice_for(self._names[index]))
         return cls
+
+    def _restore_other_state(self, value: object, added: dict[str, Tree]) -> None:
+        """A cached property that cannot be rebuilt here is computed again when it is read."""
+        tolerant, self._tolerant = self._tolerant, False
+        for name, node in added.get("state", {}).items():
+            with contextlib.suppress(Refusal):
+                layout.set_attributes(value, {name: self.decode(node)})
+        self._tolerant = tolerant
+        if "alias" in added and (alias := classes.build(added["alias"], self._sent)):
+            vars(value)["__orig_class__"] = alias
 
     def _converted(self, node: Tree) -> Any:
         return conversions.for_name(node[1]).from_plain(self.decode(node[2]))
 
     def _enum(self, node: Tree) -> Any:
+        if self._as_plain_data and len(node) > 3 and self._find(node[1]) is None:
+            return self.decode(node[3])
         cls = self._class(node[1], lambda cls: issubclass(cls, Enum))
         key = self.decode(node[2])
         try:
@@ -95,13 +136,20 @@ class Decoder:
         except (KeyError, ValueError):
             raise Refusal(layout.type_name(cls), f"The enum there has no {key!r}.") from None
 
-    def _model(self, node: Tree) -> BaseModel:
-        _, index, attributes, fields_set, extra, private = node
+    def _model(self, node: Tree) -> Any:
+        _, index, attributes, fields_set, extra, private, *added = node
+        if self._as_plain_data:
+            fields = self._attributes_in(node)
+            return fields["root"] if self._names[index].is_root_model else fields
         cls = self._class(index, lambda cls: BaseModel in cls.__mro__)
-        attributes = self._entries(attributes)
+        if attributes.get("additional_kwargs") and issubclass(cls, BaseMessage):
+            attributes = self._message_fields(attributes)
+        else:
+            attributes = self._entries(attributes)
         missing = [name for name in cls.__pydantic_fields__ if name not in attributes]
         # With the same fields on both sides, model_construct() left these out on purpose.
-        if missing and classes.name_of(cls).shape != self._names[index].shape:
+        if missing and classes.name_of(cls).shape != (name := self._names[index]).shape:
+            layout.refuse_namesake(cls, attributes, of_another_script=name.is_of_another_script)
             layout.complete_model(cls, attributes, missing)
         model: BaseModel = object.__new__(cls)
         _set(model, "__dict__", attributes)
@@ -110,19 +158,49 @@ class Decoder:
             _set(model, "__pydantic_extra__", extra and self._entries(extra))
         if private is not None or not cls.__pydantic_root_model__:
             _set(model, "__pydantic_private__", private and self._entries(private))
+        if added:
+            self._restore_other_state(model, added[0])
         return model
 
+    def _message_fields(self, attributes: dict[str, Tree]) -> dict[str, Any]:
+        """A model's structured output becomes plain data where its class is not loaded.
+
+        ChatOpenAI leaves it in every such reply, and its own parser accepts a dict there.
+        """
+        match attributes["additional_kwargs"]:
+            case {"parsed": [tree.MODEL | tree.RECORD, index, *_]} as kwargs if not self._find(
+                index
+            ):
+                parsed, kwargs["parsed"] = kwargs["parsed"], None
+                self._entries(attributes)
+                self._as_plain_data = True
+                try:
+                    kwargs["parsed"] = self.decode(parsed)
+                except Refusal as refusal:
+                    raise refusal.under_key("parsed").under_attribute("additional_kwargs") from None
+                finally:
+                    self._as_plain_data = False
+                return attributes
+        return self._entries(attributes)
+
     def _record(self, node: Tree) -> object:
+        if self._as_plain_data:
+            return self._attributes_in(node)
         cls = self._class(node[1], layout.is_record)
         attributes = self._entries(node[2])
+        if classes.name_of(cls).shape != (name := self._names[node[1]]).shape:
+            layout.refuse_namesake(cls, attributes, of_another_script=name.is_of_another_script)
         if dataclasses.is_dataclass(cls):
             layout.complete_dataclass(cls, attributes)  # type: ignore[arg-type]
         record = object.__new__(cls)
         layout.set_attributes(record, attributes)
+        if len(node) > 3:
+            self._restore_other_state(record, node[3])
         return record
 
     def _derived(self, node: Tree) -> object:
         _, index, attributes, content, *more = node
+        added = more.pop() if more and type(more[-1]) is dict else None
         cls = self._class(index, layout.is_derived)
         base, content = layout.native_base(cls), self.decode(content)
         # A constructor would unroll a range, or take a number for a size.
@@ -133,21 +211,37 @@ class Decoder:
         layout.set_attributes(value, self._entries(attributes))
         if base in layout.MUTABLE:
             (dict if base is defaultdict else base).__init__(value, content, *more)
+        if added:
+            self._restore_other_state(value, added)
         return value
 
     def _exception(self, node: Tree) -> BaseException:
-        _, names, text, arguments, attributes, cause = node
+        _, names, text, arguments, attributes, cause, *more = node
+        added = more[0] if more else {}
+        of_class = self.decode(added.get("of_class"))
         state = self._entries(attributes)
         error = exceptions.rebuild(
-            [ClassName(*name) for name in names],
+            [ClassName.from_row(name) for name in names],
             text,
             tuple(self.decode(argument) for argument in arguments),
             state,
+            of_class if type(of_class) is dict else {},
             self._sent,
         )
         if isinstance(cause := self.decode(cause), BaseException):
             _set(error, "__cause__", cause)
+        context = cause if added.get("context") == "cause" else self.decode(added.get("context"))
+        if isinstance(context, BaseException):
+            _set(error, "__context__", context)
+        if added:
+            _set(error, "__suppress_context__", "suppress_context" in added)
+            self._restore_other_state(error, added)
         return error
+
+    def _placeholder(self, node: Tree) -> Any:
+        if len(node) < 4:
+            return Placeholder(str(node[1]))
+        return remains.rebuild(str(node[1]), node[2], self.decode(node[3]), self._sent)
 
     def _best_effort(self, node: Tree) -> Any:
         before, self._tolerant = self._tolerant, True
@@ -164,6 +258,12 @@ class Decoder:
             except Refusal:
                 self.dropped.append(Refusal().under_key(key).path(node[1]))
         return entries
+
+
+def _advice_for(name: ClassName) -> str:
+    if "[" in name.qualname:
+        return _NOT_PARAMETRISED
+    return _ONLY_A_NAMESAKE if name.detail and "<locals>" not in name.qualname else _NOT_LOADED
 
 
 _BY_TAG: dict[int, Callable[[Decoder, Tree], Any]] = {
@@ -184,6 +284,6 @@ _BY_TAG: dict[int, Callable[[Decoder, Tree], Any]] = {
     tree.EXCEPTION: Decoder._exception,
     tree.BEST_EFFORT: Decoder._best_effort,
     tree.DROP_UNSENDABLE: Decoder._drop_unsendable,
-    tree.PLACEHOLDER: lambda self, node: Placeholder(str(node[1])),
+    tree.PLACEHOLDER: Decoder._placeholder,
     tree.HTTP: lambda self, node: http.rebuild(node[1], node[2]),
 }

@@ -9,7 +9,17 @@ from typing import Any
 from langgraph.errors import GraphBubbleUp
 from pydantic import BaseModel
 
-from amaze.protocol.codec import conversions, exceptions, http, layout, tree
+from amaze.protocol.codec import (
+    classes,
+    conversions,
+    exceptions,
+    generics,
+    http,
+    layout,
+    remains,
+    tree,
+)
+from amaze.protocol.codec.additions import Additions
 from amaze.protocol.codec.blobs import LARGE, Blob, share
 from amaze.protocol.codec.tree import (
     BestEffort,
@@ -23,6 +33,8 @@ from amaze.protocol.codec.tree import (
 _ATOMS = frozenset((type(None), bool, float))
 _SEQUENCE_TAGS = {list: tree.LIST, tuple: tree.TUPLE, set: tree.SET, frozenset: tree.FROZENSET}
 _SMALLEST, _LARGEST = -(2**63), 2**64 - 1
+_RELATIVES = 200
+"""How many contexts and live objects of one error are followed, as each may lead to all."""
 
 
 class TooLarge(Exception):
@@ -36,10 +48,13 @@ class Encoder:
         self.classes: dict[type, int] = {}
         self.blobs: dict[str, Blob] = {}
         self.dropped: list[str] = []
+        self.additions = Additions()
         self._room = limit
         self._sharing = sharing
         self._tolerant = False
         self._open_errors: list[BaseException] = []
+        self._relatives = 0
+        self._in_other_state = False
         self._credentials: dict[str, str] = {}
         # The large values seen so far, by id. Each is kept, so that no other can take its id.
         self._known: dict[int, tuple[str | bytes, Tree]] = {}
@@ -68,7 +83,7 @@ class Encoder:
             return _method_for(cls)(self, value, depth + 1)
         except Refusal as refusal:
             if self._tolerant and not isinstance(refusal, TooDeep):
-                return [tree.PLACEHOLDER, f"<{refusal.type_name}>"]
+                return [tree.PLACEHOLDER, f"<{refusal.type_name}>", *self._remains(value, depth)]
             raise
 
     def spend(self, size: int) -> None:
@@ -148,11 +163,14 @@ class Encoder:
 
     def _enum(self, member: Enum, depth: int) -> Tree:
         key = member.value if isinstance(member, Flag) else member.name
-        return [tree.ENUM, self._class_index(type(member)), self.encode(key, depth)]
+        node = [tree.ENUM, self._class_index(type(member)), self.encode(key, depth)]
+        if type(member._value_) in (str, int, float, bool):
+            node.append(self.encode(member._value_, depth))  # For a receiver without the class.
+        return node
 
     def _model(self, model: BaseModel, depth: int) -> Tree:
         extra, private = model.__pydantic_extra__, model.__pydantic_private__
-        return [
+        node = [
             tree.MODEL,
             self._class_index(type(model)),
             self._attributes(layout.own_attributes(model), depth),
@@ -160,10 +178,12 @@ class Encoder:
             extra and self._attributes(extra, depth),
             private and self._attributes(private, depth),
         ]
+        return self._with_other_state(node, model, depth)
 
     def _record(self, value: object, depth: int) -> Tree:
         attributes = self._attributes(layout.attributes_of(value), depth)
-        return [tree.RECORD, self._class_index(type(value)), attributes]
+        node = [tree.RECORD, self._class_index(type(value)), attributes]
+        return self._with_other_state(node, value, depth, **_alias_of(value))
 
     def _derived(self, value: Any, depth: int) -> Tree:
         base = layout.native_base(type(value))
@@ -175,20 +195,41 @@ class Encoder:
             arguments = base.__getnewargs__(value)
         content = self.encode(arguments[0], depth - 1)
         attributes = self._attributes(layout.attributes_of(value), depth)
-        return [tree.DERIVED, self._class_index(type(value)), attributes, content, *arguments[1:]]
+        node = [tree.DERIVED, self._class_index(type(value)), attributes, content, *arguments[1:]]
+        return self._with_other_state(node, value, depth, **_alias_of(value))
+
+    def _with_other_state(self, node: Tree, value: object, depth: int, **added: Tree) -> Tree:
+        """Add `added` to the node, and the cached properties that can cross."""
+        # A cached property may lead back to its owner, so those within one stay behind.
+        if (state := layout.other_state(value)) and not self._in_other_state:
+            added["state"] = {}
+            tolerant, self._tolerant, self._in_other_state = self._tolerant, False, True
+            for name, item in state.items():
+                room, blobs = self._room, dict(self.blobs)
+                try:
+                    encoded = self.encode(item, depth)
+                    self.spend(0)
+                    added["state"][name] = encoded
+                except (Refusal, TooLarge):
+                    self._room, self.blobs = room, blobs
+                    self._known.clear()
+            self._tolerant, self._in_other_state = tolerant, False
+        return self.additions.add(node, added) if added else node
 
     def _exception(self, error: BaseException, depth: int) -> Tree:
         if any(error is outer for outer in self._open_errors):
             return None
+        if not self._open_errors:
+            self._relatives = _RELATIVES
         self._open_errors.append(error)
         before = self._credentials
         self._credentials = before | exceptions.credentials(error)
         try:
             # An interrupt's or a parent command's arguments are data that the graph goes on with.
             encode = self.encode if isinstance(error, GraphBubbleUp) else self._argument
-            return [
+            node = [
                 tree.EXCEPTION,
-                [list(name) for name in exceptions.lineage(error)],
+                [self.additions.row(name) for name in exceptions.lineage(error)],
                 self._hide(exceptions.text_of(error)),
                 [encode(argument, depth) for argument in exceptions.arguments(error)],
                 {
@@ -197,9 +238,36 @@ class Encoder:
                 },
                 self._best_effort(BestEffort(error.__cause__), depth),
             ]
+            if isinstance(error, GraphBubbleUp):
+                return node
+            return self._with_other_state(node, error, depth, **self._circumstances(error, depth))
         finally:
             self._open_errors.pop()
             self._credentials = before
+
+    def _circumstances(self, error: BaseException, depth: int) -> dict[str, Tree]:
+        added: dict[str, Tree] = {}
+        if error.__suppress_context__:
+            added["suppress_context"] = True
+        if (context := error.__context__) is not None:
+            if context is error.__cause__:
+                added["context"] = "cause"
+            elif self._may_follow():
+                added["context"] = self._best_effort(BestEffort(context), depth)
+        if (of_class := remains.of_class(error)) and self._may_follow():
+            added["of_class"] = self._best_effort(BestEffort(of_class), depth)
+        return added
+
+    def _remains(self, value: object, depth: int) -> list[Tree]:
+        """What a placeholder keeps of a live object. Only those in an exception keep anything."""
+        if not self._open_errors or not self._may_follow():
+            return []
+        kind, content = remains.describe(value)
+        return [kind, self._best_effort(BestEffort(content), depth + 1)]
+
+    def _may_follow(self) -> bool:
+        self._relatives -= 1
+        return self._relatives >= 0
 
     def _hide(self, value: Any) -> Any:
         return http.hide(value, self._credentials) if type(value) is str else value
@@ -208,7 +276,7 @@ class Encoder:
         encoded = self._best_effort(BestEffort(self._hide(argument)), depth)
         if type(encoded[1]) is list and encoded[1][0] == tree.PLACEHOLDER:
             # The argument is part of the error's message.
-            return [tree.PLACEHOLDER, self._hide(exceptions.text_of(argument))]
+            return [tree.PLACEHOLDER, self._hide(exceptions.text_of(argument)), *encoded[1][2:]]
         return encoded
 
     def _http(self, message: Any, depth: int) -> Tree:
@@ -240,10 +308,23 @@ class Encoder:
         return [tree.DROP_UNSENDABLE, wrapper.name, encoded]
 
     def _placeholder(self, placeholder: Placeholder, depth: int) -> Tree:
-        return [tree.PLACEHOLDER, placeholder.text]
+        if not self._tolerant:
+            raise Refusal(
+                repr(placeholder),
+                "It is only a placeholder for an object in another process. Send plain fields.",
+            )
+        attributes = self._best_effort(BestEffort(dict(placeholder._attributes)), depth)
+        return [tree.PLACEHOLDER, repr(placeholder), remains.ATTRIBUTES, attributes]
 
     def _refuse(self, value: object, depth: int) -> Tree:
         raise Refusal(layout.type_name(type(value)))
+
+
+def _alias_of(value: object) -> dict[str, Tree]:
+    """`Box[int](1)` remembers `Box[int]`."""
+    alias = getattr(value, "__dict__", {}).get("__orig_class__")
+    description = alias and generics.describe(alias, classes.name_of)
+    return {"alias": description} if description else {}
 
 
 _Method = Callable[[Encoder, Any, int], Tree]

@@ -1,5 +1,6 @@
 """Takes an exception apart, and puts it together again without calling its `__init__`."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, get_args
 
@@ -73,45 +74,62 @@ def rebuild(
     text: str,
     args: tuple[Any, ...],
     state: dict[str, Any],
+    of_class: dict[str, Any],
     sent: Sequence[type],
 ) -> BaseException:
-    """The error as its own type, or else as a stand-in for the nearest ancestor loaded here."""
-    for name in names:
-        cls = classes.find(name, sent)
-        if cls is None or not issubclass(cls, BaseException):
-            continue
-        try:
-            if name is names[0]:
-                return _same_type(cls, text, args, state)
-            return _instance(_stand_in(cls, names, text), args, state)
-        except (TypeError, AttributeError):
-            continue  # Extension types may allow neither subclasses nor blank instances.
+    """The error as its own type, or else as a stand-in with the ancestors that are loaded here.
+
+    `of_class` are the constants and properties of its own type, which only a stand-in needs.
+    """
+    # Extension types may allow neither subclasses nor blank instances.
+    if cls := _loaded(names[0], sent):
+        with contextlib.suppress(TypeError, AttributeError):
+            return _same_type(cls, names, text, args, state)
+    ancestors = [cls for name in names[1:] if (cls := _loaded(name, sent))]
+    for first, nearest in enumerate(ancestors):
+        for bases in (ancestors[first:], [nearest]):
+            with contextlib.suppress(TypeError, AttributeError):
+                error = _instance(_stand_in(bases, names, text), args, state)
+                for name, item in of_class.items():
+                    vars(error).setdefault(name, item)
+                return error
     raise ValueError("an exception without a known ancestor")
 
 
+def _loaded(name: ClassName, sent: Sequence[type]) -> type[BaseException] | None:
+    cls = classes.find(name, sent)
+    return cls if cls is not None and issubclass(cls, BaseException) else None
+
+
 def _same_type(
-    cls: type[BaseException], text: str, args: tuple[Any, ...], state: dict[str, Any]
+    cls: type[BaseException],
+    names: list[ClassName],
+    text: str,
+    args: tuple[Any, ...],
+    state: dict[str, Any],
 ) -> BaseException:
     error = _instance(cls, args, state)
     try:
         str(error)
     except Exception:
         # Its __str__ needs a live attribute that stayed behind.
-        body = {"__str__": lambda _: text, "__module__": cls.__module__}
+        body = {"__str__": lambda _: text, "__module__": cls.__module__, "_lineage": names}
         return _instance(type(cls.__name__, (cls,), body), args, state)
     return error
 
 
-def _stand_in(ancestor: type, names: list[ClassName], text: str) -> type[BaseException]:
-    redundant = issubclass(RemoteNodeInvokeError, ancestor)
+def _stand_in(ancestors: Sequence[type], names: list[ClassName], text: str) -> type[BaseException]:
     body = {
         "__module__": RemoteNodeInvokeError.__module__,
         "__str__": lambda _: f"{names[0]}: {text}",
         "_lineage": names,
         "_text": text,
     }
-    bases = (RemoteNodeInvokeError,) if redundant else (RemoteNodeInvokeError, ancestor)
-    return type(RemoteNodeInvokeError.__name__, bases, body)
+    bases: list[type] = [RemoteNodeInvokeError]
+    for ancestor in ancestors:
+        if not any(issubclass(base, ancestor) for base in bases):
+            bases.append(ancestor)
+    return type(RemoteNodeInvokeError.__name__, tuple(bases), body)
 
 
 def _instance(

@@ -8,17 +8,19 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from amaze.protocol.codec.tree import Refusal
+from amaze.protocol.codec import headers
+from amaze.protocol.codec.tree import Placeholder
 
 _LIBRARIES = ("httpx", "httpx2", "requests")
 _KINDS = ("Request", "PreparedRequest", "Response")
-_HARMLESS_HEADERS = ("content-type", "retry-after", "ratelimit", "request-id")
 _URL = re.compile(r"([^/?#]*//)?([^/?#]*@)?([^?#]*)(\?[^#]+)?")
 
 
 def library_of(cls: type) -> str | None:
-    library = cls.__module__.partition(".")[0]
-    return library if library in _LIBRARIES and cls.__name__ in _KINDS else None
+    for base in cls.__mro__:
+        if base.__name__ in _KINDS and (library := base.__module__.partition(".")[0]) in _LIBRARIES:
+            return library
+    return None
 
 
 def describe(message: Any) -> dict[str, Any]:
@@ -27,17 +29,15 @@ def describe(message: Any) -> dict[str, Any]:
     # Reading the private attributes never raises and never fetches a body that is still unread.
     state = vars(message)
     request = _request_of(message)
+    kept = headers.without_credentials(message.headers.items())
     return {
         **(describe(request) if request else {}),
         "status": message.status_code,
         "reason": state.get("reason"),
         "encoding": state.get("encoding"),
         "body": state.get("_content") or b"",
-        "headers": {
-            name: value
-            for name, value in message.headers.items()
-            if any(part in name.lower() for part in _HARMLESS_HEADERS)
-        },
+        "headers": {name: value for name, value in kept.items() if _suits_constructor(name, value)},
+        "all_headers": kept,
     }
 
 
@@ -64,19 +64,38 @@ def hide(text: str, credentials: Mapping[str, str]) -> str:
 
 def rebuild(library: str, parts: dict[str, Any]) -> Any:
     module = sys.modules.get(library) if library in _LIBRARIES else None
+    all_headers = parts.get("all_headers") or parts.get("headers", {})
     if module is None:
-        raise Refusal(f"{library} message")
+        return _placeholder(library, parts, all_headers)
     if library == "requests":
-        return _rebuild_for_requests(module, parts)
+        return _rebuild_for_requests(module, parts, all_headers)
     request = module.Request(parts["method"], parts["url"]) if "url" in parts else None
     if "status" not in parts:
         return request
-    return module.Response(
-        parts["status"], headers=parts["headers"], content=parts["body"], request=request
-    )
+    response = module.Response(parts["status"], content=parts["body"], request=request)
+    response.headers = module.Headers(all_headers, encoding="utf-8")
+    return response
 
 
-def _rebuild_for_requests(requests: Any, parts: dict[str, Any]) -> Any:
+def _suits_constructor(name: str, value: str) -> bool:
+    """The first release gives `headers` to httpx, which would decompress the body again."""
+    return name.lower() != "content-encoding" and (name + value).isascii()
+
+
+def _placeholder(library: str, parts: dict[str, Any], all_headers: dict[str, str]) -> Placeholder:
+    """For a process that has not imported the library, and may still have a policy to apply."""
+    known: dict[str, Any] = {name: parts[name] for name in ("method", "url") if name in parts}
+    if "status" in parts:
+        known |= {
+            "status_code": parts["status"],
+            "headers": headers.Headers(all_headers),
+            "content": parts["body"],
+            "text": parts["body"].decode(errors="replace"),
+        }
+    return Placeholder(f"<{library} message>", known)
+
+
+def _rebuild_for_requests(requests: Any, parts: dict[str, Any], all_headers: dict[str, str]) -> Any:
     request = requests.PreparedRequest()
     request.method, request.url = parts.get("method"), parts.get("url")
     if "status" not in parts:
@@ -84,7 +103,7 @@ def _rebuild_for_requests(requests: Any, parts: dict[str, Any]) -> Any:
     response = requests.Response()
     response.request, response.url = request, request.url
     response.status_code, response.reason = parts["status"], parts["reason"]
-    response.headers.update(parts["headers"])
+    response.headers.update(all_headers)
     response.encoding = parts.get("encoding")
     response._content = parts["body"]
     return response

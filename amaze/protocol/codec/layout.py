@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from enum import Enum
 from types import MemberDescriptorType
 from typing import Any
@@ -72,7 +72,7 @@ def field_names(cls: type) -> list[str]:
 
 
 def own_attributes(value: object) -> Mapping[str, Any]:
-    """The instance's `__dict__`, without what its class can work out again."""
+    """The instance's `__dict__`, without the cached properties, which equal values may lack."""
     attributes: dict[str, Any] = getattr(value, "__dict__", {})
     transient = _transient(type(value))  # type: ignore[arg-type]
     if transient.isdisjoint(attributes):
@@ -90,6 +90,16 @@ def attributes_of(value: object) -> dict[str, Any]:
     return attributes
 
 
+def other_state(value: object) -> dict[str, Any]:
+    """The cached properties that have been read, and the slots of a pydantic model."""
+    cached, slots = _other_state(type(value))  # type: ignore[arg-type]
+    if not cached and not slots:
+        return {}
+    present = getattr(value, "__dict__", {})
+    state = {name: present[name] for name in cached if name in present}
+    return state | {name: getattr(value, name) for name in slots if hasattr(value, name)}
+
+
 def set_attributes(value: object, attributes: Mapping[str, Any]) -> None:
     slots = _slots(type(value))  # type: ignore[arg-type]
     for name, item in attributes.items():
@@ -99,6 +109,20 @@ def set_attributes(value: object, attributes: Mapping[str, Any]) -> None:
             value.__dict__[name] = item
         else:
             raise _differs(type(value), f"has no field {name!r}")
+
+
+def refuse_namesake(cls: type, sent: Collection[str], *, of_another_script: bool) -> None:
+    """Refuse a class that has the sender's name, but cannot be a version of the sender's class.
+
+    Two scripts are both `__main__` without being related, so their classes need more in common.
+    """
+    own = set(field_names(cls))
+    if own - set(sent) and set(sent) - own and (of_another_script or own.isdisjoint(sent)):
+        raise Refusal(
+            type_name(cls),
+            f"The class of that name there has other fields ({', '.join(field_names(cls))}). "
+            "Rename one of the two, or deploy the same version on both sides.",
+        )
 
 
 def complete_model(cls: type[BaseModel], attributes: dict[str, Any], fields: list[str]) -> None:
@@ -138,6 +162,13 @@ def _transient(cls: type) -> frozenset[str]:
         if isinstance(member, functools.cached_property)
     )
     return frozenset(("__orig_class__", *cached))
+
+
+@functools.lru_cache(maxsize=1024)
+def _other_state(cls: type) -> tuple[list[str], list[str]]:
+    slots = _slots(cls) if issubclass(cls, BaseModel) else ()
+    cached = sorted(_transient(cls) - {"__orig_class__"})
+    return cached, [name for name in slots if not name.startswith("__pydantic")]
 
 
 @functools.lru_cache(maxsize=1024)

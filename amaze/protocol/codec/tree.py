@@ -6,7 +6,6 @@ themselves. Every other value is a list that starts with its tag.
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Final, NamedTuple, TypeAlias
 
 from amaze.protocol.released import released_in
@@ -54,14 +53,36 @@ class DropUnsendable(NamedTuple):
 
 
 @released_in("amaze.wire.tree")
-@dataclass(frozen=True, repr=False)
 class Placeholder:
-    """Stands for a live object that stayed in the other process."""
+    """Stands for an object that stayed in the other process, with the attributes that crossed.
 
-    text: str
+    It is no dataclass and has no `__dict__`, or serializers would write it out as if it were data.
+    """
+
+    __slots__ = ("_attributes", "_text")
+
+    def __init__(self, text: str, attributes: Mapping[str, Any] | None = None) -> None:
+        self._text = text
+        self._attributes = attributes or {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self._attributes:
+            raise AttributeError(
+                f"{self._text} stayed in another process, and its placeholder has no {name!r}. "
+                "Read it where the object lives, or declare its class with amaze.register_type()."
+            )
+        return self._attributes[name]
 
     def __repr__(self) -> str:
-        return self.text
+        return self._text
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Placeholder and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
 
 
 class Refusal(Exception):
