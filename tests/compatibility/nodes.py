@@ -3,10 +3,13 @@
 import asyncio
 import contextlib
 import dataclasses
+import enum
+import functools
 import uuid
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
+import httpx
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
@@ -302,3 +305,27 @@ async def one_at_a_time(state, runtime: Runtime):
 
 
 served(one_at_a_time, max_concurrency=1)
+
+
+Tier = enum.Enum("TierMadeAtRunTime", {"BASIC": "basic"})
+
+
+@dataclasses.dataclass
+class Receipt:
+    tier: Tier
+
+    @functools.cached_property
+    def total(self):
+        return 7
+
+
+@served
+def decline(state):
+    dispatch_custom_event("declining", {"receipt": state["value"]})
+    error = ConnectionError(object())
+    error.receipt, error.response = state["value"], httpx.Response(503, text="busy")
+    error.response.headers = httpx.Headers({"content-encoding": "gzip", "x-é": "é"}, "utf-8")
+    try:
+        raise TimeoutError
+    except TimeoutError:
+        raise error from None

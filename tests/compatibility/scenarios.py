@@ -70,6 +70,25 @@ def node_is_found_by_its_name_alone(on):
     return graph.add_edge(START, "double").compile().invoke({"value": 2})
 
 
+class Stamp(BaseCallbackHandler):
+    raise_error = True
+
+    def on_custom_event(self, name, data, **_):
+        data["stamp"] = object()
+
+
+@as_in_langgraph
+def what_a_later_release_adds_to_a_value_or_an_error_does_no_harm(on):
+    receipt = nodes.Receipt(nodes.Tier("basic"))
+    assert receipt.total
+    graph = chain(on, nodes.decline).compile()
+    with pytest.raises(ConnectionError) as caught:
+        graph.invoke({"value": receipt}, {"callbacks": [Stamp()]})
+    error = caught.value
+    response = error.response
+    return error.receipt.total, error.receipt.tier.value, response.status_code, response.text
+
+
 @as_in_langgraph
 def state_may_be_a_single_value(on):
     return chain(on, nodes.echo, schema=Annotated[list, operator.add]).compile().invoke([1])

@@ -1,4 +1,4 @@
-"""Sorts the driver's callback handlers by how the worker stands in for them."""
+"""Sorts the driver's callback handlers by how the worker stands in for them, and calls them."""
 
 import itertools
 from collections import deque
@@ -7,12 +7,15 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import AsyncCallbackHandler, BaseCallbackHandler
+from langchain_core.callbacks.manager import ahandle_event, handle_event
 from langchain_core.tracers._streaming import _StreamingCallbackHandler, _V2StreamingCallbackHandler
 from langchain_core.tracers.base import BaseTracer
 from langgraph.callbacks import GraphCallbackHandler
 
 from amaze.handlers.nodes import STREAM_HANDLERS
 from amaze.protocol.callbacks import EVENTS, CallbackKind
+from amaze.protocol.changes import Snapshot
+from amaze.protocol.codec.tree import BestEffort
 
 _STREAM_NAMES = {cls: name for name, cls in STREAM_HANDLERS.items()}
 _DEFAULT_METHODS = {
@@ -36,9 +39,35 @@ def sort_out(
             while name in streams:
                 name += "+"
             streams[name] = handler
+        elif (kind := _kind_of(handler)).raises:
+            groups.setdefault(kind, []).append(handler)
         else:
-            groups.setdefault(_kind_of(handler), []).append(handler)
+            # The group takes its last member's turn, so that none misses an earlier guard's edits.
+            groups[kind] = [*groups.pop(kind, ()), handler]
     return streams, groups
+
+
+def deliver(handlers: list[BaseCallbackHandler], event: str, call: Any) -> BestEffort | None:
+    """Call handlers of one kind, and return what they changed in the arguments of the event."""
+    before = _snapshot(handlers, call)
+    handle_event(handlers, event, EVENTS[event], *call[0], **call[1])
+    return _edits_since(before)
+
+
+async def adeliver(handlers: list[BaseCallbackHandler], event: str, call: Any) -> BestEffort | None:
+    before = _snapshot(handlers, call)
+    await ahandle_event(handlers, event, EVENTS[event], *call[0], **call[1])
+    return _edits_since(before)
+
+
+def _snapshot(handlers: list[BaseCallbackHandler], call: Any) -> Snapshot | None:
+    # The worker waits only for handlers with `raise_error`, so others' edits would come too late.
+    return Snapshot(call) if handlers and handlers[0].raise_error else None
+
+
+def _edits_since(before: Snapshot | None) -> BestEffort | None:
+    edits = before and before.edits()
+    return BestEffort(edits) if edits else None
 
 
 def heard_by(handlers: list[BaseCallbackHandler]) -> list[str]:

@@ -5,7 +5,6 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackManager
-from langchain_core.callbacks.manager import ahandle_event, handle_event
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal import _constants as keys
@@ -14,7 +13,7 @@ from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 
 from amaze.driver.langgraph import callbacks
 from amaze.driver.langgraph.callbacks import ChunkForwarder
-from amaze.protocol.callbacks import EVENTS, CallbackKind
+from amaze.protocol.callbacks import CallbackKind
 from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import Outcome
 
@@ -150,11 +149,11 @@ class DriverContext:
             self._forwarders[kind, number] = ChunkForwarder(self.groups.get(kind, []), run_id)
         self._forwarders[kind, number].forward(chunk)
 
-    def callback(self, kind: CallbackKind, event: str, call: Any) -> None:
-        handle_event(self.groups.get(kind, []), event, EVENTS[event], *call[0], **call[1])
+    def callback(self, kind: CallbackKind, event: str, call: Any) -> Any:
+        return callbacks.deliver(self.groups.get(kind, []), event, call)
 
-    async def acallback(self, kind: CallbackKind, event: str, call: Any) -> None:
-        await ahandle_event(self.groups.get(kind, []), event, EVENTS[event], *call[0], **call[1])
+    async def acallback(self, kind: CallbackKind, event: str, call: Any) -> Any:
+        return await callbacks.adeliver(self.groups.get(kind, []), event, call)
 
     def store(self, batch: Any) -> Any:
         return self.runtime.store.batch(batch)  # type: ignore[union-attr]

@@ -17,7 +17,6 @@ from langgraph.pregel.protocol import StreamProtocol
 from langgraph.runtime import ExecutionInfo, RunControl, Runtime, ServerInfo
 
 from amaze.handlers import user
-from amaze.protocol.callbacks import CallbackKind
 from amaze.protocol.codec.tree import BestEffort
 from amaze.protocol.job import ConfigSnapshot
 from amaze.protocol.operations import Operation
@@ -41,10 +40,8 @@ class WorkerContext:
             name: streams.rebuild(name, description, channel)
             for name, description in snapshot.callbacks.get("streams", {}).items()
         }
-        self.relays = list(self._streams.values())
+        self.relays = relays.handlers(channel, snapshot.callbacks.get("relays", ()), self._streams)
         """The callback handlers that stand for the driver's."""
-        for kind, events in snapshot.callbacks.get("relays", ()):
-            self.relays.append(relays.relay(channel, CallbackKind(*kind), events))
 
     def config(self, call_task: Callable[..., Any]) -> RunnableConfig:
         """The config refers to this context, which must not keep it: that would be a cycle."""

@@ -2,15 +2,18 @@
 
 import functools
 import itertools
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, TypeVar
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.callbacks.manager import handle_event
 from langchain_core.tracers._streaming import _StreamingCallbackHandler, _V2StreamingCallbackHandler
 from langchain_core.tracers.base import BaseTracer
 from langgraph.callbacks import GraphCallbackHandler
 
+from amaze.protocol import changes
 from amaze.protocol.callbacks import EVENTS, CallbackKind
 from amaze.protocol.codec.tree import BestEffort
 from amaze.protocol.operations import Operation
@@ -19,26 +22,53 @@ from amaze.worker.threads import on_event_loop
 
 T = TypeVar("T")
 
+_MESSAGE_EVENTS = ("on_llm_new_token", "on_stream_event", "on_llm_end")
+
+_guarded: ContextVar[tuple[str, Any] | None] = ContextVar("amaze_guarded", default=None)
+"""The event that a guard has last seen in this context, and its run's id."""
+
 
 class _Relay(BaseCallbackHandler):
-    """Stands for all of the driver's handlers of one kind."""
+    """Stands for all of the driver's handlers of one kind. With `raise_error`, it is a guard."""
 
     def __init__(self, channel: Channel, kind: CallbackKind, events: list[str]) -> None:
         self._channel = channel
-        self._kind = kind
+        self.kind = kind
         self._tap_numbers = itertools.count()
         self.raise_error = kind.raises
         # LangChain gives a handler that is not inline a thread, where it can wait for the driver.
         self.run_inline = not kind.raises
-        for event in EVENTS.keys() & events:
+        self.events = EVENTS.keys() & events
+        self._waiting: dict[tuple[str, Any], list[BaseCallbackHandler]] = {}
+        for event in self.events:
             setattr(self, event, functools.partial(self._relay, event))
 
     def _relay(self, event: str, /, *args: Any, **kwargs: Any) -> None:
-        arguments = tuple(self._kind), event, BestEffort((args, kwargs))
-        if self._kind.raises:
-            self._channel.ask(Operation.CALLBACK, *arguments, blocking=on_event_loop())
-        else:
+        arguments = tuple(self.kind), event, BestEffort((args, kwargs))
+        if not self.kind.raises:
             self._channel.tell(Operation.CALLBACK, *arguments)
+            return
+        _guarded.set(key := (event, kwargs.get("run_id")))
+        try:
+            if edits := self._channel.ask(Operation.CALLBACK, *arguments, blocking=on_event_loop()):
+                changes.apply(edits, (args, kwargs))
+        finally:
+            handle_event(self._waiting.pop(key, []), event, None, *args, **kwargs)
+
+    def go_before(self, handler: BaseCallbackHandler, event: str) -> None:
+        """Let `handler` hear of the event only after this guard has edited it.
+
+        An async run calls inline handlers first, and a guard cannot be inline.
+        """
+        method: Callable[..., Any] = getattr(handler, event)
+
+        def in_turn(*args: Any, **kwargs: Any) -> None:
+            if (key := (event, kwargs.get("run_id"))) == _guarded.get():
+                method(*args, **kwargs)
+            else:
+                self._waiting.setdefault(key, []).append(handler)
+
+        setattr(handler, event, in_turn)
 
 
 class _StreamingRelay(_Relay, _StreamingCallbackHandler[Any]):
@@ -55,11 +85,36 @@ class _StreamingRelay(_Relay, _StreamingCallbackHandler[Any]):
             yield chunk
 
     def _tap(self, number: int, run_id: UUID, chunk: Any) -> None:
-        self._channel.tell(Operation.TAP, tuple(self._kind), number, run_id, BestEffort(chunk))
+        self._channel.tell(Operation.TAP, tuple(self.kind), number, run_id, BestEffort(chunk))
 
 
-def relay(channel: Channel, kind: CallbackKind, events: list[str]) -> BaseCallbackHandler:
-    return _relay_class(kind)(channel, kind, events)
+def handlers(channel: Channel, described: Any, streams: dict[str, Any]) -> list[Any]:
+    """A relay for each described kind, and the stream handlers, in the order of their turns."""
+    relays: list[_Relay] = []
+    guards: dict[str, _Relay] = {}
+    for traits, events in described:
+        kind = CallbackKind(*traits)
+        relays.append(relay := _relay_class(kind)(channel, kind, events))
+        for event in relay.events:
+            if kind.raises:
+                guards[event] = relay
+            elif event in guards and _hear_together(kind, guards[event].kind, event):
+                guards[event].go_before(relay, event)
+    if not guards:
+        return [*streams.values(), *relays]
+    for name, handler in streams.items():
+        if name.startswith("message"):
+            for event in guards.keys() & _MESSAGE_EVENTS:
+                guards[event].go_before(handler, event)
+    return [*relays, *streams.values()]
+
+
+def _hear_together(one: CallbackKind, other: CallbackKind, event: str) -> bool:
+    """Whether one dispatch reaches both. A handler that waited for another would never hear."""
+    if event in ("on_chain_start", "on_chain_end"):
+        # Under a node's trace policy, LangGraph tells the plain tracers separately.
+        return (one.tracer and not one.streaming) == (other.tracer and not other.streaming)
+    return event not in ("on_interrupt", "on_resume")
 
 
 @functools.cache
