@@ -200,6 +200,8 @@ class RemoteCall:
         self.ended = True
         outcome = self.dispatcher.outcome_in(payload)
         _warn_dropped(outcome.dropped, self.queue)
+        for path in outcome.mutated:
+            _warn_mutated(path, self.queue)
         for middleware in self._middleware:
             middleware.on_outcome(self, outcome)
         return outcome
@@ -244,6 +246,16 @@ class RemoteCall:
         self.dispatcher.close()
         for task in self._serving:
             task.cancel()
+
+
+@functools.lru_cache(maxsize=1024)
+def _warn_mutated(path: str, queue: str) -> None:
+    log.warning(
+        "The handler of %s changed %s in place, and that change stays on its worker. Return the "
+        "new value in the node's update, or keep it in the store.",
+        queue,
+        path,
+    )
 
 
 def _warn_dropped(paths: Sequence[str], queue: str) -> None:

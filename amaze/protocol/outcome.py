@@ -32,6 +32,8 @@ class Outcome:
     """For how long the handler ran."""
     dropped: Sequence[str] = ()
     """The paths of the config's entries that the worker could not rebuild."""
+    mutated: Sequence[str] = ()
+    """The paths in its input and context that the handler was seen to change in place."""
     cache: tuple[str, float] | None = None
     """The version and the seconds under which the driver may cache the outcome."""
 

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableLambda
+from langgraph.runtime import Runtime
 from langgraph.types import StreamWriter
 
 from amaze import UnserializableValue
@@ -17,13 +18,18 @@ tenant = ContextVar("tenant", default="unset")
 
 
 @served
-def append_in_place(state):
-    state["value"].append("lost")
+def append_in_place(state, runtime: Runtime):
+    state["value"]["items"].append("lost")
+    runtime.context["spent"] += 1
 
 
-def test_change_in_place_stays_on_the_worker(remote):
-    graph = remote.chain(Box, append_in_place).compile()
-    assert remote.invoke(graph, {"value": []}) == {"value": []}
+def test_change_in_place_stays_on_the_worker_with_one_warning_for_each_path(broker_url, caplog):
+    graph = ByName(broker_url).chain(Box, append_in_place).compile()
+    for _ in range(2):
+        result = graph.invoke({"value": {"items": []}}, context={"spent": 0})
+        assert result == {"value": {"items": []}}
+    assert caplog.text.count('append_in_place changed state["value"]["items"] in place') == 1
+    assert caplog.text.count("append_in_place changed runtime.context in place") == 1
 
 
 @served

@@ -10,6 +10,7 @@ from amaze.protocol.names import split_queue
 from amaze.protocol.outcome import Outcome
 from amaze.worker.middleware.base import Middleware
 from amaze.worker.middleware.logs import LogLabels
+from amaze.worker.middleware.mutations import MutationCheck
 from amaze.worker.middleware.telemetry import LangSmithReporting, SubgraphRunLog, SubgraphSpans
 
 
@@ -29,7 +30,7 @@ def for_queue(queue: str, registration: Registration) -> list[Middleware]:
     # Recording costs a little for each token, so only handlers that run a graph pay for it.
     if nodes.subgraphs_in(coerce_to_runnable(registration.handler)):
         middleware += SubgraphRunLog(graph_id), SubgraphSpans(graph_id)
-    middleware.append(LangSmithReporting())
+    middleware += LangSmithReporting(), MutationCheck(registration.handler)
     if registration.cache_terms:
         middleware.append(CacheTerms(registration.cache_terms))
     return middleware
