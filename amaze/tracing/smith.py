@@ -34,6 +34,9 @@ def offer(callbacks: Any) -> dict[str, Any] | Literal[False] | None:
     # All tracers share one relay, which the worker would have to drop.
     if others or not _is_plain(tracer):
         return False
+    # In an async run, the worker's own tracer would report a prompt before this handler masks it.
+    if any(handler.raise_error and handler.run_inline for handler in handlers):
+        return False
     node = tracer.run_map.get(str(callbacks.parent_run_id))
     if node is None or node.replicas or getattr(node, "address", None):
         return False

@@ -6,6 +6,7 @@ import json
 import sys
 import uuid
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.langchain import LangChainTracer, wait_for_all_tracers
 from langgraph.checkpoint.memory import InMemorySaver
 from langsmith import Client, tracing_context
@@ -75,12 +76,15 @@ def smith(*graph_ids):
         graph.invoke({"text": SECRET if "masked" in name else ""}, {"run_id": run_id, **config})
 
     masking = LangChainTracer(client=Client(hide_inputs=True, hide_outputs=True))
+    guard = BaseCallbackHandler()
+    guard.raise_error = guard.run_inline = True
     for node in ("chatting", "nested_model"):
         run(f"local {node}", graph_of("local", node, local=True))
     for graph_id in graph_ids:
         with tracing_context(enabled=False):
             run(f"{graph_id} disabled", graph_of(graph_id, "chatting"))
         run(f"{graph_id} masked", graph_of(graph_id, "nested_model"), callbacks=[masking])
+        run(f"{graph_id} guarded", graph_of(graph_id, "decorating"), callbacks=[guard])
         for node in ("chatting", "nested_model", "decorating"):
             run(f"{graph_id} {node}", graph_of(graph_id, node))
     masking.client.flush()

@@ -54,6 +54,11 @@ def test_drivers_masks_hold_for_a_workers_runs(traces, langsmith, worker):
     assert SECRET.encode() not in langsmith.raw
 
 
+def test_driver_reports_for_the_worker_when_an_inline_callback_may_edit(traces, langsmith):
+    guarded, by_driver = traces["keyed guarded"], traces["bare decorating"]
+    assert langsmith.paths(guarded) == langsmith.paths(by_driver)
+
+
 @either_worker
 def test_run_with_tracing_disabled_sends_nothing(traces, langsmith, worker):
     assert not langsmith.trace(traces[f"{worker} disabled"])
