@@ -123,7 +123,7 @@ class RemoteCall:
         return job, payload
 
     def _prepare_attempt(self, *, takeover: bool) -> tuple[Job, Payload]:
-        context = DriverContext(self._config)
+        context = DriverContext(self._config, self.dispatcher.context if takeover else None)
         outer = current.running.get()
         job = dataclasses.replace(
             self._job,

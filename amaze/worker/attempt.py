@@ -95,8 +95,9 @@ class Attempt:
             except Exception as error:
                 # Without an outcome, the driver would publish the call again without end.
                 outcome = self._failure(error)
-            stored = await self._store(outcome)
+            # Before storing, as this task may be waiting for a receipt that could then never come.
             self._rpc.close()
+            stored = await self._store(outcome)
             if self._stopped:
                 # A sync handler cannot be stopped, and keeps its slot until it returns.
                 await asyncio.gather(*map(asyncio.wrap_future, list(busy)), return_exceptions=True)

@@ -46,6 +46,9 @@ class Journal:
     def open(self, gate="all"):
         (self.directory / f"gate-{gate}").touch()
 
+    def close(self, gate="all"):
+        (self.directory / f"gate-{gate}").unlink()
+
     def is_open(self, *gates):
         return any((self.directory / f"gate-{gate}").exists() for gate in ("all", *gates))
 

@@ -135,6 +135,11 @@ async def asks_blocking(state):
 
 
 @remote_node(GRAPH)
+def asks_from_a_thread(state):
+    get_store().put(("faults",), state["name"], {})
+
+
+@remote_node(GRAPH)
 async def interrupts(state):
     witness = Witness(state)
     if Path(state["journal"], "interrupted").exists():

@@ -2,15 +2,17 @@
 
 import contextlib
 import os
+import threading
 
 import pytest
 import redis
+from langgraph.store.memory import InMemoryStore
 
 from amaze import BrokerUnavailable, WorkerLost
 from amaze.driver import handle
 from amaze.redis import clients
 from amaze.redis.periodic import PeriodicTask
-from tests.faults.journal import until
+from tests.faults.journal import PATIENCE, until
 
 
 @contextlib.contextmanager
@@ -147,3 +149,17 @@ def test_call_whose_message_keeps_vanishing_fails_after_its_tries(rig, monkeypat
 
     with pytest.raises(WorkerLost, match="never claimed it"):
         run.result()
+
+
+async def test_blocking_requests_do_not_wait_for_each_others_threads(rig):
+    everyone = threading.Barrier(40, timeout=PATIENCE)
+
+    class Store(InMemoryStore):
+        def batch(self, ops):
+            everyone.wait()
+            return super().batch(ops)
+
+    rig.worker()
+    graph = rig.graph("asks_from_a_thread", store=Store())
+
+    assert len(await graph.abatch([rig.journal.job()] * everyone.parties)) == everyone.parties

@@ -4,7 +4,7 @@ import pytest
 from langgraph.store.memory import InMemoryStore
 
 from tests.faults.driver import THREAD, saver_in
-from tests.faults.journal import until
+from tests.faults.journal import PATIENCE, until
 from tests.faults.rig import Run
 
 
@@ -119,6 +119,7 @@ def test_call_of_a_driver_that_fell_silent_is_adopted_too(served, monkeypatch):
 def test_request_that_blocks_the_loop_ends_when_its_driver_is_silent(served, node, starts, fault):
     driver = served.driver(node, "--saved")
     served.journal.wait_for("start", count=starts)
+    until(lambda: len(served.calls()) == 1)
     driver.send_signal(fault)
     served.journal.open()
     served.journal.wait_for("asking", count=starts)
@@ -128,8 +129,9 @@ def test_request_that_blocks_the_loop_ends_when_its_driver_is_silent(served, nod
     if fault == signal.SIGSTOP:
         driver.send_signal(signal.SIGCONT)
     else:
-        served.driver(node, "--resume")
-    assert served.journal.wait_for("end", "call")
+        driver = served.driver(node, "--resume")
+    assert driver.wait(PATIENCE) == 0
+    assert len(served.journal.entries("end", "call")) == 1
 
 
 def test_dead_drivers_held_calls_go_while_live_calls_fill_the_limit(served):

@@ -9,12 +9,13 @@ from tests.faults.journal import until
 from tests.faults.nodes import FLOOD
 
 
-def frozen_before_the_flood(rig, node, flag):
+def frozen_before_the_flood(rig, node, flag, count=1):
     driver = rig.driver(node, flag)
-    rig.journal.wait_for("start")
+    rig.journal.wait_for("start", count=count)
     driver.send_signal(signal.SIGSTOP)
     rig.journal.open()
-    rig.journal.wait_for("flooding")
+    rig.journal.wait_for("flooding", count=count)
+    rig.journal.close()
     return driver
 
 
@@ -32,12 +33,14 @@ def test_stream_waits_for_a_frozen_driver_which_then_gets_it_whole(served, node)
     assert len(served.journal.entries("start", "call")) == 1
 
 
-def test_handler_that_never_awaits_streams_freely_to_a_driver_that_reads(served):
-    served.journal.open()
+def test_handler_that_never_awaits_streams_to_a_driver_that_reads_and_frees_its_slot(served):
+    served.journal.open("call")
     run, chunks = served.stream("floods_without_await")
 
     assert run.result()
     assert [number for number, _ in chunks] == list(range(FLOOD))
+    fillers = [served.start("gated", "filler") for _ in range(4)]
+    served.journal.wait_for("start", "filler", count=len(fillers))
 
 
 def test_handler_that_never_awaits_fails_at_the_cap_even_if_it_catches_that(served):
@@ -59,9 +62,7 @@ def test_dead_drivers_call_and_inbox_go_unless_it_can_be_adopted(served):
     (kept,) = until(known_inboxes)
     (call,) = served.calls()
     adoptable.kill()
-    orphaned = served.driver("floods", "--stream")
-    served.journal.wait_for("flooding", count=2)
-    orphaned.send_signal(signal.SIGSTOP)
+    orphaned = frozen_before_the_flood(served, "floods", "--stream", count=2)
     (cleared,) = until(lambda: known_inboxes() - {kept})
     orphaned.kill()
 

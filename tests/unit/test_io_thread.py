@@ -1,6 +1,8 @@
 import asyncio
 from unittest import mock
 
+import pytest
+
 from amaze.redis.io_thread import IoThread
 
 
@@ -22,3 +24,14 @@ def test_one_turns_work_wakes_a_loop_once_and_a_closed_loop_holds_nobody_up():
 
     assert heard == list(range(100))
     assert wake.call_count == 1
+
+
+async def test_work_that_cannot_start_raises_in_its_caller():
+    io = IoThread()
+    io.start(asyncio.Event().wait())
+    with pytest.raises(ZeroDivisionError):
+        await io.run_for(lambda: 1 / 0)
+
+    io.stop()
+    with pytest.raises(RuntimeError):
+        await io.run_for(lambda: asyncio.sleep(0))

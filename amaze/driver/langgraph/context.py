@@ -1,7 +1,7 @@
 """The live objects in a config, which stay on the driver, and the operations that reach them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackManager
@@ -30,7 +30,8 @@ _SAVER_METHODS = (
 class DriverContext:
     """The config of one execution on a worker: a handler's, or that of one of its `@task`s."""
 
-    def __init__(self, config: RunnableConfig) -> None:
+    def __init__(self, config: RunnableConfig, earlier: Self | None = None) -> None:
+        """`earlier` is the context of the attempt that this one takes over from."""
         self.config = config
         self.configurable = configurable = config.get("configurable", {})
         self.runtime: Runtime[Any] = configurable.get(keys.CONFIG_KEY_RUNTIME, DEFAULT_RUNTIME)
@@ -41,6 +42,9 @@ class DriverContext:
             given = BaseCallbackManager(list(given or ()), list(given or ()))
         self.callbacks = given
         self.streams, self.groups = callbacks.sort_out(given.handlers)
+        self._unrecorded: dict[int, Any] = {} if earlier is None else earlier._unrecorded
+        """By attempt, a resume value that it took, until something durable shows that."""
+        self._attempt: int = 0 if earlier is None else earlier._attempt + 1
         self._sources: dict[str, tuple[str, Any, Any]] = {}
         self._forwarders: dict[tuple[CallbackKind, int], ChunkForwarder] = {}
 
@@ -86,11 +90,20 @@ class DriverContext:
 
     def resumed(self, resume: list[Any]) -> None:
         """Keep the answers that the handler took, or its next attempt would ask again."""
+        self._unrecorded.pop(self._attempt, None)
         if len(resume) > len(self.scratchpad.resume):
             self.scratchpad.resume[:] = resume
 
     def null_resume(self, consume: bool) -> Any:
-        return self.scratchpad.get_null_resume(consume)
+        """An answer that a lost attempt took and never recorded goes to the next attempt."""
+        lost = next((number for number in list(self._unrecorded) if number < self._attempt), None)
+        if lost is None:
+            answer = self.scratchpad.get_null_resume(consume)
+        else:
+            answer = self._unrecorded.pop(lost) if consume else self._unrecorded[lost]
+        if consume and answer is not None:
+            self._unrecorded[self._attempt] = answer
+        return answer
 
     def subgraph(self) -> None:
         self.scratchpad.subgraph_counter()
@@ -186,6 +199,8 @@ class DriverContext:
     def _saver_method(self, method: str, prefix: str = "") -> Any:
         if method not in _SAVER_METHODS:
             raise NotImplementedError(f"A worker cannot use the checkpointer's {method}().")
+        if method == "put_writes":  # A subgraph saves the answers that its nodes took.
+            self._unrecorded.pop(self._attempt, None)
         return getattr(self.saver, prefix + method)
 
 
