@@ -22,7 +22,7 @@ _QUEUES_SHOWN = 10
 def compile_spec(file: Path, dry_run: bool, force: bool) -> None:
     """Turn an agent spec into a project that runs.
 
-    Run it in the project's root. Your nodes, routers, tools and prompts are never overwritten.
+    Run it in the project's root. A node, router, tool or prompt that you edited is kept.
     """
     from amaze.spec.checks.project import load
     from amaze.spec.problems import SpecError
@@ -37,9 +37,10 @@ def compile_spec(file: Path, dry_run: bool, force: bool) -> None:
             if dry_run or change.writes:
                 click.echo(f"{change.action:8} {change.path}")
         for change in planned.changes:
-            if dry_run and (change.writes or change.action == "conflict") and change.new:
+            differs = change.writes or change.action == "conflict"
+            if dry_run and differs and change.new and change.path != planned.drafts.path:
                 click.echo(f"\n{change.diff()}".encode(errors="replace").decode())
-        for note in [*project.notes, *planned.notes]:
+        for note in planned.notes:
             click.echo(note, err=True)
         if planned.problems:
             raise SpecError(planned.problems)

@@ -45,8 +45,12 @@ class Field:
 class Prompt:
     path: PurePosixPath | None
     """The prompt's file, relative to the project's root. None if the prompt is inline."""
-    text: str | None = None
-    """The inline prompt, or the text with which to create the file. None if the file exists."""
+    text: str
+    """The inline prompt, or the draft of the file."""
+    is_named: bool = False
+    """Whether the spec names the file."""
+    is_copy: bool = False
+    """Whether `text` was read from beside a spec that lies outside the project."""
 
 
 @dataclass
@@ -136,6 +140,11 @@ class Agent:
         """This agent and its sub-agents at every depth, each listed once."""
         children = {node.agent.folder: node.agent for node in self.nodes.values() if node.agent}
         return [self, *(member for child in children.values() for member in child.all_agents())]
+
+    def all_chains(self) -> list[Chain]:
+        """The spec's chains, and those with which supervisors choose."""
+        supervisors = (node for node in self.nodes.values() if node.kind == "supervisor")
+        return [*self.chains.values(), *(node.chains[0] for node in supervisors)]
 
     def routes_of(self, node: Node) -> list[str]:
         """The nodes among which a supervisor chooses."""

@@ -56,18 +56,26 @@ def resolve(
         path = found if found.suffix in _SUFFIXES else PurePosixPath(f"{found}.prompt")
         path = path if path.parts[1:] else "templates" / path
     spec_dir = (root / agent.document.name).parent
-    for file in (root / path, spec_dir / path):
+    original = spec_dir / path
+    is_outside = not paths.is_inside(original, root) and paths.is_inside(
+        original, spec_dir.resolve()
+    )
+    is_copy = is_outside and original != root / path and paths.is_file(original)
+    text = _read(agent, original, root) if is_copy else first_text
+    for file in (root / path, original):
         if not paths.is_file(file):
             continue
         if paths.is_inside(file, root):
             _read(agent, file, root)
-            return Prompt(PurePosixPath(file.resolve().relative_to(root)))
-        if file != root / path and paths.is_inside(file, spec_dir.resolve()):
-            return Prompt(path, _read(agent, file, root))
+            return Prompt(
+                PurePosixPath(file.resolve().relative_to(root)), text, bool(given), is_copy
+            )
+        if is_copy and file == original:
+            return Prompt(path, text, bool(given), is_copy)
         agent.document.problem(at, f"{path} is a link that leaves the project. Copy the file in.")
     if given:
         agent.document.note(at, f"there is no {path} yet. Compiling writes a first draft.")
-    return Prompt(path, first_text)
+    return Prompt(path, text, bool(given))
 
 
 def _read(agent: Agent, file: Path, root: Path) -> str:

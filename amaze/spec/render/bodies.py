@@ -27,7 +27,6 @@ def add_node(module: Module, roles: FieldRoles, node: Node) -> None:
         f"{'async ' * node.spec.async_fn}def {name}(state: {state}) -> {update}:",
         *([docstring(node.spec.description)] if node.spec.description.strip() else []),
         *(f"    {line}" for line in body),
-        defines=name,
     )
 
 
@@ -36,17 +35,12 @@ def add_router(module: Module, roles: FieldRoles, name: str, edges: Sequence[Edg
     common = [label for label in first.choices if all(label in edge.choices for edge in edges)]
     labels = dict.fromkeys(label for edge in edges for label in edge.choices)
     returns = module.reserve(f"{name.title().replace('_', '')}Result")
-    module.add(
-        f"{returns} = {module.use('typing', 'Literal')}{list_of(map(literal, labels))}",
-        defines=returns,
-    )
+    module.add(f"{returns} = {module.use('typing', 'Literal')}{list_of(map(literal, labels))}")
     module.add(
         f"def {name}(state: {module.use(*roles.agent.state)}) -> {returns}:",
         "    # TODO: choose by what the state holds.",
         f"    return {literal(roles.flow.default_label(first, common or first.choices))}",
-        defines=name,
     )
-    module.definitions[name] = "\n\n\n".join(map(module.definitions.pop, (returns, name)))
 
 
 def add_tool(module: Module, agent: Agent, tool: Tool) -> None:
@@ -55,7 +49,7 @@ def add_tool(module: Module, agent: Agent, tool: Tool) -> None:
         servers = module.use(f"{agent.package}.graphs.servers", "SERVERS")
         wanted = literal(tool.spec.function or tool.name)
         tools = module.runtime("tools", "McpTools")
-        module.add(f"{name} = {tools}({wanted}, {servers}[{literal(tool.name)}])", defines=name)
+        module.add(f"{name} = {tools}({wanted}, {servers}[{literal(tool.name)}])")
         return
     module.add(
         f"@{module.use('langchain_core.tools', 'tool')}",
@@ -63,7 +57,6 @@ def add_tool(module: Module, agent: Agent, tool: Tool) -> None:
         docstring(tool.spec.description.strip() or f"The {tool.name} tool."),
         "    # TODO: do the tool's work. The model reads the signature and the docstring.",
         '    return f"[placeholder tool] Nothing found for: {query}"',
-        defines=name,
     )
 
 
@@ -73,7 +66,6 @@ def add_reducer(module: Module, name: str) -> None:
         f"def {name}(current: {anything}, update: {anything}) -> {anything}:",
         "    # TODO: merge the two.",
         "    return update",
-        defines=name,
     )
 
 

@@ -85,10 +85,6 @@ def _add_router(module: Module, agent: Agent, edge: Edge) -> str:
     if edge.type == "supervisor_route":
         test = f"route in {list_of(targets)}" if targets[1:] else f"route == {targets[0]}"
         body = [f"route = {value}", f"if {test}:", "    return route", f"return {end}"]
-        if len(test) > 60:
-            routes = module.reserve(f"{name}_routes".upper())
-            module.add(f"{routes} = {list_of(targets)}")
-            body[1] = f"if route in {routes}:"
     elif edge.type == "tool_loop":
         body = [
             f"replies = {value}",

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from amaze.spec.agent import Agent, Edge, Project, Symbol
-from amaze.spec.render import bodies, chains, entry, flowchart, graph, state, workers
+from amaze.spec.render import bodies, chains, entry, flowchart, formatting, graph, state, workers
 from amaze.spec.render.module import Module
 from amaze.spec.render.roles import FieldRoles
 
@@ -21,6 +21,14 @@ class File:
     owner: Literal["compiler", "user", "either"]
     """The compiler owns an `either` file until the user deletes its header line."""
     module: Module | None = None
+    agent: Agent | None = None
+    """For a module that the user may edit: the agent against which the edits are checked."""
+    descriptions: tuple[str, ...] = ()
+    """The spec's descriptions that reach a model only through this file."""
+    is_named: bool = False
+    """Whether the spec names this prompt, which the user may then have written from scratch."""
+    is_copy: bool = False
+    """Whether the text is that of a prompt beside a spec that lies outside the project."""
 
 
 def render(project: Project) -> list[File]:
@@ -29,6 +37,11 @@ def render(project: Project) -> list[File]:
     if workers.remote_nodes(top):
         files.append(_compiler_file(workers.handlers(top, project.config)))
     files += [_compiler_file(entry.runtime_package(top)), *_runtime(top, files)]
+    modules = [file for file in files if file.module]
+    for file, text in zip(
+        modules, formatting.formatted([one.text for one in modules]), strict=True
+    ):
+        file.text = text
     folders = {
         folder for file in files if file.path.suffix == ".py" for folder in file.path.parents
     }
@@ -65,7 +78,9 @@ def _agent_files(project: Project, roles: FieldRoles) -> Iterator[File]:
         yield _compiler_file(chains.servers(agent, package))
     yield from _chain_files(roles, package)
     for module in _user_modules(roles, package):
-        yield File(module.path, module.render(), "user", module)
+        tools = (one.spec for one in agent.tools.values() if one.symbol.module == module.name)
+        descriptions = tuple(tool.description for tool in tools if tool.source == "local")
+        yield File(module.path, module.render(), "user", module, agent, descriptions)
     for folder in ("graphs/nodes", "graphs/chains", "graphs/tools", "routers"):
         yield File(agent.folder / folder / "__init__.py", "", "user")
 
@@ -97,9 +112,13 @@ def _chain_files(roles: FieldRoles, package: str) -> Iterator[File]:
         chains.add_supervisor(modules[node.chains[0].symbol.module], roles, node)
     for module in modules.values():
         yield File(module.path, module.render(), "either", module)
-    for chain in [*agent.chains.values(), *(node.chains[0] for node in supervisors)]:
-        if chain.prompt.path and chain.prompt.text is not None:
-            yield File(chain.prompt.path, chain.prompt.text, "user")
+    for chain in agent.all_chains():
+        if (prompt := chain.prompt).path:
+            file = File(prompt.path, prompt.text, "user")
+            file.is_named, file.is_copy = prompt.is_named, prompt.is_copy
+            if chain.symbol not in {node.chains[0].symbol for node in supervisors}:
+                file.descriptions = () if prompt.is_named else (chain.description,)
+            yield file
 
 
 def _user_modules(roles: FieldRoles, package: str) -> Iterable[Module]:

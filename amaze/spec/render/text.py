@@ -1,16 +1,13 @@
-"""Renders values as Python literals and docstrings, in the form that `ruff format` gives them."""
+"""Renders values as Python literals and docstrings."""
 
 import textwrap
 from collections.abc import Iterable, Mapping
 
-WIDTH = 88
+_DOCSTRING_WIDTH = 88
 
 
 def literal(value: object) -> str:
-    if not isinstance(value, str):
-        return repr(value).replace("e+", "e")
-    quote = "'" if value.count('"') > value.count("'") else '"'
-    return quote + _escaped(value).replace(quote, f"\\{quote}") + quote
+    return repr(value)
 
 
 def number(value: float) -> str:
@@ -27,7 +24,7 @@ def dict_of(items: Mapping[str, str]) -> str:
 
 
 def docstring(text: str, indent: str = "    ") -> str:
-    room = WIDTH - len(indent) - 6
+    room = _DOCSTRING_WIDTH - len(indent) - 6
     lines = [
         line
         for paragraph in text.strip().splitlines()

@@ -40,12 +40,7 @@ def handlers(top: Agent, config: ProjectFile) -> Module:
         if node.spec.remote and node.spec.remote.cache_ttl:
             version = module.runtime("serving", "cache_version")
             arguments.append(f"version={version}({handler}, {literal(digests[agent.folder])})")
-        call = f"{register}({', '.join(arguments)})"
-        if len(f"{call}({handler})") > 80:
-            decorator = module.reserve(f"serve_{handler}")
-            lines.append(f"{decorator} = {call}")
-            call = decorator
-        lines.append(f"{call}({handler})")
+        lines.append(f"{register}({', '.join(arguments)})({handler})")
     module.add(*lines)
     return module
 

@@ -6,12 +6,14 @@ from pathlib import Path, PurePosixPath
 from typing import Literal
 
 from amaze.spec import paths
-from amaze.spec.agent import Agent, Project, Symbol
+from amaze.spec.agent import Agent, Project
 from amaze.spec.problems import Note, Problem
 from amaze.spec.render.project import File, render
-from amaze.spec.write import header, user_modules
+from amaze.spec.write import drafts, header, mismatches, user_modules
 
 Action = Literal["create", "update", "extend", "keep", "same", "conflict"]
+
+_LINK_LEAVES = "a link leads from here out of the project. Remove the link."
 
 
 @dataclass
@@ -37,7 +39,7 @@ class Plan:
 
     root: Path
     force: bool
-    chains: set[Symbol]
+    drafts: drafts.Drafts
     changes: list[Change] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
@@ -46,13 +48,15 @@ class Plan:
         target = self.root / file.path
         text = file.text if file.owner == "user" else header.stamp(file.text, file.path.suffix)
         if not paths.is_inside(target, self.root):
-            self._problem(file, "a link leads from here out of the project. Remove the link.")
+            self._problem(file, _LINK_LEAVES)
             return
         try:
             # Text mode reads CRLF as LF, so a Windows checkout does not look like an edit.
             old = target.read_text(encoding="utf-8-sig", errors="surrogateescape")
         except FileNotFoundError:
             self.changes.append(Change(file.path, "create", "", text))
+            if file.owner == "user":
+                self.drafts.remember(file)
         except OSError as error:
             self._problem(file, f"cannot write here: {error.strerror}. Move what is in the way.")
         else:
@@ -61,16 +65,35 @@ class Plan:
             else:
                 self.changes.append(Change(file.path, self._generated(file, old), old, text))
 
+    def add_drafts(self) -> None:
+        """Call this last, when every draft has been recorded."""
+        old, new = self.drafts.saved, self.drafts.dump()
+        file = File(self.drafts.path, new, "compiler")
+        if not paths.is_inside(self.root / file.path, self.root):
+            self._problem(file, _LINK_LEAVES)
+        elif self.drafts.is_damaged:
+            advice = "Restore it, or move it away: drafts that differ from the spec are then kept."
+            self._problem(file, f"this is no readable record of the compiler's drafts. {advice}")
+        else:
+            action: Action = "create" if old is None else "same" if old == new else "update"
+            self.changes.append(Change(file.path, action, old or "", new))
+
     def _user_file_change(self, file: File, old: str) -> Change:
-        if file.module is None or old == file.text:
-            return Change(file.path, "same" if old == file.text else "keep")
-        try:
-            new = user_modules.extend(old, file.module)
-        except (SyntaxError, ValueError) as error:
-            self._note(file, f"this is no valid Python, so it was not checked: {error}")
-            return Change(file.path, "keep")
-        for line, advice in user_modules.mismatches(new, file.module, self.chains):
-            self._note(file, advice, line)
+        if old == file.text or self.drafts.is_untouched(file, old):
+            self.drafts.remember(file)
+            return Change(file.path, "same" if old == file.text else "update", old, file.text)
+        new = old
+        if file.module and file.agent:
+            try:
+                new = user_modules.extend(old, file.text, file.module.defines)
+            except (SyntaxError, ValueError) as error:
+                self._note(file, f"this is no valid Python, so it was not checked: {error}")
+                return Change(file.path, "keep")
+            for line, advice in mismatches.find(new, file.module, file.agent):
+                self._note(file, advice, line)
+        if difference := self.drafts.compare(file, new):
+            advice = "Edit the file to match, or delete it for a new draft."
+            self._note(file, f"your version is kept, but {difference}. {advice}")
         return Change(file.path, "keep" if new == old else "extend", old, new)
 
     def _generated(self, file: File, old: str) -> Action:
@@ -82,7 +105,9 @@ class Plan:
         if stamped == header.checksum(file.text):
             self._note(file, "your edits are kept. --force replaces them.")
             return "keep"
-        cause = "was edited, and the spec now changes it" if stamped else "was not generated here"
+        cause = (
+            "was edited, and this compile changes it too" if stamped else "was not generated here"
+        )
         advice = "See the difference with --dry-run, and replace it with --force."
         if file.owner == "either":
             advice += " To keep it as your own, delete its first line."
@@ -97,11 +122,15 @@ class Plan:
 
 
 def make(project: Project, *, force: bool = False) -> Plan:
-    chains = {one.symbol for agent in project.agent.all_agents() for one in agent.chains.values()}
-    plan = Plan(project.root, force, chains)
+    records = drafts.Drafts(project.root, project.agent.folder / drafts.FILE_NAME)
+    plan = Plan(project.root, force, records)
     files = render(project)
     for file in files:
         plan.add(file)
+    plan.add_drafts()
+    # A note on a prompt is out of date if this compile drafts the prompt anew.
+    replaced = {str(change.path) for change in plan.changes if change.action == "update"}
+    plan.notes[:0] = [note for note in project.notes if note.file not in replaced]
     for agent in project.agent.all_agents():
         _note_new_state_type(plan, agent)
     current = {project.root / file.path for file in files}

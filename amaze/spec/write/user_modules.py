@@ -1,50 +1,43 @@
-"""Compares a module that the user owns with the spec. A compile only ever adds lines to one."""
+"""Adds to a module that the user has edited the definitions that the spec has gained."""
 
 import ast
 import symtable
-from collections.abc import Container, Iterator
-
-from amaze.spec.agent import Symbol
-from amaze.spec.render.module import Module
+from collections.abc import Iterable
 
 
-def extend(old: str, module: Module) -> str:
-    """Add to the source `old` the definitions of `module` that it lacks. May raise SyntaxError."""
-    tree = ast.parse(old)
+def extend(old: str, draft: str, wanted: Iterable[str]) -> str:
+    """Copy from `draft` each of `wanted` that the source `old` lacks. May raise SyntaxError."""
+    tree, drafted = ast.parse(old), ast.parse(draft).body
     table = symtable.symtable(old, "module", "exec")
     bound = {
         one.get_name() for one in table.get_symbols() if one.is_assigned() or one.is_imported()
     }
-    blocks = [block for name, block in module.definitions.items() if name not in bound]
     imports = [node for node in tree.body if isinstance(node, ast.Import | ast.ImportFrom)]
-    if not blocks or any(alias.name == "*" for node in imports for alias in node.names):
+    needed = set(wanted) - bound
+    if not needed or any(alias.name == "*" for node in imports for alias in node.names):
         return old
-    addition = "\n\n\n".join(blocks)
-    used = {node.id for node in ast.walk(ast.parse(addition)) if isinstance(node, ast.Name)}
-    needed = [symbol for symbol, name in module.imports.items() if name in used - bound]
+    blocks: list[str] = []
+    new_imports: list[str] = []
+    # A definition uses only what stands above it, so one pass from the bottom finds all of that.
+    for statement in reversed(drafted):
+        if isinstance(statement, ast.ImportFrom):
+            statement.names = [one for one in statement.names if (one.asname or one.name) in needed]
+            new_imports[:0] = [ast.unparse(statement)] if statement.names else []
+        elif defined_name(statement) in needed:
+            needed |= {one.id for one in ast.walk(statement) if isinstance(one, ast.Name)} - bound
+            first = min(
+                one.lineno for one in [statement, *getattr(statement, "decorator_list", ())]
+            )
+            blocks.insert(0, "\n".join(draft.split("\n")[first - 1 : statement.end_lineno]))
     lines = old.removesuffix("\n").split("\n") if old else []
-    if needed:
-        heading = imports or (tree.body[:1] if ast.get_docstring(tree) else [])
-        lines.insert((heading[-1].end_lineno or 0) if heading else 0, module.import_lines(needed))
-    return "\n".join([*lines, "", "", addition, ""] if lines else [addition, ""])
+    heading = imports or (tree.body[:1] if ast.get_docstring(tree) else [])
+    place = (heading[-1].end_lineno or 0) if heading else 0
+    lines[place:place] = new_imports
+    return "\n\n\n".join(["\n".join(lines), *blocks] if lines else blocks) + "\n"
 
 
-def mismatches(text: str, draft: Module, chains: Container[Symbol]) -> Iterator[tuple[int, str]]:
-    """Yield a line number and advice wherever `text` lags behind `draft`, the new rendering."""
-    tree = ast.parse(text)
-    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
-    mentioned = {alias.name for node in imports for alias in node.names}
-    mentioned |= {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
-    for symbol in draft.imports:
-        if symbol.name in mentioned:
-            continue
-        if symbol in chains:
-            yield 1, f"the spec lists the chain {symbol.name}. Call it here."
-        for node in imports:
-            if all(one.endswith("graphs.state") for one in (symbol.module, node.module or "")):
-                yield node.lineno, f"the state's class is now {symbol.name}. Import that here."
-    for statement in tree.body:
-        if isinstance(statement, ast.FunctionDef):
-            name = statement.name
-            if draft.definitions.get(name, "").startswith("async "):
-                yield statement.lineno, f"the spec says async_fn. Make {name} an `async def`."
+def defined_name(statement: ast.stmt) -> str | None:
+    match statement:
+        case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.Assign([ast.Name(name)]):
+            return name
+    return None
