@@ -1,71 +1,38 @@
-"""Finds the web pages and files to ingest, and extracts the text of each."""
+"""Reads one web page or file, and returns its text."""
 
-import glob
-import io
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import httpx
-import pypdf
-from bs4 import BeautifulSoup, UnicodeDammit
 
+from amaze.ingest import formats
+from amaze.ingest.errors import EmptySource, SourceError
+from amaze.ingest.formats import MAX_BYTES
+from amaze.ingest.listing import is_url
 from amaze.spec import paths
 
-MAX_BYTES = 50 * 1024 * 1024
 TIMEOUT = 30
 
-_HTML = (".html", ".htm", ".xhtml")
-_IN_FOLDERS = (".txt", ".md", ".markdown", ".rst", ".csv", ".json", ".pdf", *_HTML)
-_BLOCKS = ["p", "div", "li", "tr", "br", "pre", "title", "section", "dt", "dd", "blockquote"]
-_BLOCKS += [f"h{level}" for level in range(1, 7)]
 
-
-class SourceError(Exception):
-    """One source cannot be read or stored. Ingestion goes on with the others."""
-
-
-def find(entries: Iterable[str], root: Path) -> list[str]:
-    """Expand folders and patterns. A file is listed once, however many entries match it."""
-    found = []
-    for entry in map(str.strip, entries):
-        if _is_url(entry):
-            found.append(entry.partition("#")[0])
-            continue
-        path = root / os.path.expanduser(entry.replace("\\", "/"))  # noqa: PTH111
-        if os.path.isdir(path):  # noqa: PTH112
-            files = [path / name for name in glob.glob("**", root_dir=path, recursive=True)]  # noqa: PTH207
-            files = [file for file in files if file.suffix.lower() in _IN_FOLDERS]
-        elif paths.is_file(path):
-            files = [path]
-        else:
-            files = [root / name for name in glob.glob(entry, root_dir=root, recursive=True)]  # noqa: PTH207
-        names = sorted(paths.shown(file.resolve(), root) for file in files if file.is_file())
-        found += names or [entry]
-    return list(dict.fromkeys(found))
-
-
-def read(source: str, root: Path) -> str:
-    if _is_url(source):
-        data, is_html, charset = _download(source)
+def read(source: str, root: Path, encoding: str | None = None) -> str:
+    if is_url(source):
+        data, suffix, charset = _download(source)
     else:
-        data, is_html, charset = _open(root / source), source.lower().endswith(_HTML), None
+        data, suffix, charset = _open(root / source), Path(source).suffix.lower(), None
     if len(data) > MAX_BYTES:
         raise SourceError(f"it is over {MAX_BYTES >> 20} MiB. Split it.")
-    text = _pdf_text(data) if data.startswith(b"%PDF-") else _text(data, is_html, charset)
+    text = formats.extract(data, suffix, charset, encoding)
     text = unicodedata.normalize("NFC", "\n".join(line.rstrip() for line in text.splitlines()))
     if not text.strip():
-        raise SourceError("it holds no text. Remove it from the list.")
+        raise EmptySource("it holds no text. Remove it from the list.")
     return re.sub(r"\n{3,}", "\n\n", text).strip()
 
 
-def _is_url(source: str) -> bool:
-    return source.lower().startswith(("http://", "https://"))
-
-
 def _open(path: Path) -> bytes:
+    if os.path.isdir(path):  # noqa: PTH112
+        raise SourceError("the folder holds no file that can be read. Remove it from the list.")
     if not paths.is_file(path):
         raise SourceError("no such file. Give a path from the project's root, or an http(s) URL.")
     try:
@@ -75,7 +42,8 @@ def _open(path: Path) -> bytes:
         raise SourceError(f"{error.strerror}. Check its permissions.") from error
 
 
-def _download(url: str) -> tuple[bytes, bool, str | None]:
+def _download(url: str) -> tuple[bytes, str, str | None]:
+    """Return the body, the suffix that a file of its type would have, and its charset."""
     data = bytearray()
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=TIMEOUT) as response:
@@ -87,31 +55,8 @@ def _download(url: str) -> tuple[bytes, bool, str | None]:
                     break
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         raise SourceError(f"{str(error) or type(error).__name__}. Check the URL.") from error
-    is_html = "html" in response.headers.get("content-type", "html")
-    return bytes(data), is_html, response.charset_encoding
-
-
-def _text(data: bytes, is_html: bool, charset: str | None) -> str:
-    # HTML can declare its encoding. A text file that is not UTF-8 most often comes from Windows.
-    likely = ["utf-8"] if is_html else ["utf-8", "windows-1252"]
-    text = UnicodeDammit(
-        data, [charset] if charset else [], is_html=is_html, user_encodings=likely
-    ).unicode_markup
-    if text is None or "\0" in text:
-        raise SourceError("it is no text, HTML or PDF. Save it as one of these, in UTF-8.")
-    if not is_html:
-        return text
-    page = BeautifulSoup(text, "html.parser")
-    for tag in page(["script", "style", "nav", "noscript", "template", "svg"]):
-        tag.extract()
-    for tag in page([*_BLOCKS, "td", "th"]):
-        tag.insert_after("\n\n" if tag.name in _BLOCKS else " ")
-    return page.get_text()
-
-
-def _pdf_text(data: bytes) -> str:
-    try:
-        return "\n\n".join(page.extract_text() for page in pypdf.PdfReader(io.BytesIO(data)).pages)
-    # A damaged file makes pypdf raise errors of any type.
-    except Exception as error:
-        raise SourceError(f"the PDF cannot be read ({error}). Export it again.") from error
+    kind = response.headers.get("content-type", "html")
+    # Many servers send a .json file as text/plain.
+    is_json = "json" in kind or PurePosixPath(response.url.path).suffix in formats.JSON
+    suffix = ".html" if "html" in kind else ".json" if is_json else ""
+    return bytes(data), suffix, response.charset_encoding

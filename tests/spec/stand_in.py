@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class StandIn(ThreadingHTTPServer):
-    """`reply` turns a request into text, a route as a dict, (tool, arguments) or an HTTP status."""
+    """`reply` turns a request into text, a dict of fields, (tool, arguments) or an HTTP status."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -41,7 +41,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         page = self.server.pages.get(self.path)
-        self.answer(200 if page else 404, "text/html", page or b"")
+        kind = "application/json" if self.path.startswith("/api") else "text/html"
+        self.answer(200 if page else 404, kind, page or b"")
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -56,7 +57,8 @@ class Handler(BaseHTTPRequestHandler):
                 self.answer(reply, "application/json", b'{"error": "Refused."}')
                 return
             if isinstance(reply, dict):
-                reply = ("Route", reply) if request.get("tools") else json.dumps(reply)
+                schema = "Items" if "items" in reply else "Route"
+                reply = (schema, reply) if request.get("tools") else json.dumps(reply)
             text, calls = (reply, []) if isinstance(reply, str) else ("", [reply])
             dialect = {"/v1/messages": anthropic, "/api/chat": ollama}.get(self.path, openai)
             body = {"id": uuid.uuid4().hex, "model": request["model"], **dialect(text, calls)}

@@ -1,9 +1,9 @@
 """The models of configs/config.yaml. Their docstrings become help text in editors."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from amaze.spec.parse import document
 from amaze.spec.parse.section import HttpUrl, Provider, Section, Version, lowercase, validate
@@ -12,10 +12,10 @@ from amaze.spec.problems import Report
 DEFAULT_PATH = Path("configs/config.yaml")
 
 _CHAT_MODELS = {
-    "openai": "gpt-4o",
+    "openai": "gpt-5.4",
     "anthropic": "claude-haiku-4-5",
     "ollama": "llama3.2",
-    "groq": "llama-3.3-70b-versatile",
+    "groq": "openai/gpt-oss-120b",
 }
 _EMBEDDING_MODELS = {
     "local": "Xenova/all-MiniLM-L6-v2",
@@ -29,6 +29,7 @@ class Chat(Section):
     """The model of chains and supervisors that name none."""
     provider: Provider | None = None
     temperature: float = Field(default=0.0, ge=0, le=2)
+    """Left out for a model that takes none."""
 
     def choose(self, provider: str | None, name: str | None) -> tuple[str, str]:
         """Return a chain's provider and model, with the project's defaults for those left out."""
@@ -71,11 +72,39 @@ class VectorStore(Section):
     collection: str = Field(default="agent", pattern=r"^\w[\w .-]*$")
 
 
+def _encoding(name: str) -> str:
+    try:
+        b"a".decode(name, "ignore")
+    except (LookupError, ValueError):
+        raise ValueError(f"{name!r} is no encoding. Name one such as windows-1251.") from None
+    return name
+
+
+def _path_alone(value: Any) -> Any:
+    return {"path": value} if isinstance(value, str) else value
+
+
+Encoding = Annotated[str, AfterValidator(_encoding)]
+
+
+class FileEntry(Section):
+    path: str
+    encoding: Encoding | None = None
+    """Overrides ingestion.encoding for this entry."""
+
+
+FileOrPath = Annotated[
+    FileEntry, BeforeValidator(_path_alone, json_schema_input_type=str | FileEntry)
+]
+
+
 class Ingestion(Section):
     urls: list[str] = Field(default_factory=list)
     """Web pages. Paths work here too."""
-    files: list[str] = Field(default_factory=list)
+    files: list[FileOrPath] = Field(default_factory=list)
     """Files, folders and patterns such as docs/**/*.md, relative to the project's root."""
+    encoding: Encoding | None = None
+    """For text that is not UTF-8 and does not declare its encoding, such as windows-1252."""
     chunk_size: int = Field(default=800, gt=0)
     """In characters."""
     chunk_overlap: int | None = Field(default=None, ge=0)

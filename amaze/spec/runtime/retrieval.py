@@ -46,6 +46,8 @@ class Store:
             return
         client = qdrant.QdrantClient(
             url=self.url,
+            # For a URL without a port. The client would take 6333 even for https.
+            port=443 if self.url.lower().startswith("https:") else 6333,
             api_key=os.environ.get("QDRANT_API_KEY") or None,
             check_compatibility=False,
         )
