@@ -96,6 +96,8 @@ class Edge:
     """The state field that holds a supervisor's route, a tool loop's messages or fan-out items."""
     key: str = ""
     """The name under which a fan-out sends each item."""
+    joins: tuple[str, ...] = ()
+    """For `start: [a, b]`, which gives an edge for each start: all the starts."""
 
     @property
     def targets(self) -> list[str]:
@@ -131,6 +133,10 @@ class Agent:
         """The name of the state field that holds the conversation, if there is one."""
         found = [name for name, one in self.fields.items() if one.reducer == ADD_MESSAGES]
         return "messages" if "messages" in found else next(iter(found), None)
+
+    @property
+    def deferred(self) -> set[str]:
+        return {name for name, node in self.nodes.items() if node.spec.defer}
 
     @property
     def pauses(self) -> bool:

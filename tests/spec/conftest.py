@@ -8,6 +8,7 @@ from tests.spec.stand_in import StandIn
 from tests.spec.workspace import Workspace
 
 OUTSIDE = ("OPENAI", "ANTHROPIC", "GROQ", "OLLAMA", "LANGSMITH", "LANGCHAIN", "QDRANT", "REDIS")
+OUTSIDE += ("POSTGRES",)
 
 
 @pytest.fixture(scope="module")

@@ -123,7 +123,7 @@ def test_flowchart_nests_sub_agents_and_marks_supervisors_and_remote_nodes(works
             "a.py:1: note: the spec lists the chain e",
         ),
         ("[c]}", "[c], async_fn: true}", "a.py:9: note: the spec says async_fn"),
-        ("graph: {", "graph: {state_schema: New, ", "r.py:5: note: the state's class is now New"),
+        ("graph: {", "graph: {state_schema: New, ", "a.py:6: note: the state's class is now New"),
         ("graph: {", "graph: {state_type: pydantic, ", "state.py:1: note: state_type changed"),
     ],
     ids=["chains", "async_fn", "state_schema", "state_type"],

@@ -130,7 +130,9 @@ def test_parallel_fanout_works_on_all_tasks_at_once(workspace, api):
         if system(request).startswith("Do this"):
             together.wait()
             return request["messages"][-1]["content"].upper()
-        return "a\nb\n\nc" if system(request).startswith("Split") else system(request)
+        return (
+            {"items": ["a", "b", "c"]} if system(request).startswith("Split") else system(request)
+        )
 
     api.reply = reply
     state = workspace.final_state("parallel_fanout", "Letters")
@@ -144,7 +146,7 @@ def test_human_in_loop_pauses_and_resumes_later_with_feedback(workspace, api):
     assert "Paused before publish" in paused.stderr
     assert "main.py --thread t" in paused.stderr
     assert len(api.requests) == 1
-    state = workspace.final_state("human_in_loop", "--thread", "t", stdin="Shorter\n")
+    state = workspace.final_state("human_in_loop", "--thread", "t", stdin="Shorter\ny\n")
     assert (state["draft"], state["answer"]) == ("A draft.", "The final text.")
     assert "feedback:\nShorter" in system(api.requests[1])
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 import sys
@@ -92,3 +93,67 @@ def test_tool_call_that_nothing_ran_is_not_sent_to_the_next_model(workspace, api
     api.replies(("search", {"query": "unanswered"}), "Done.")
     workspace.final_state("src", "Hi")
     assert "unanswered" not in json.dumps(api.requests[1])
+
+
+def fan_out(**chain):
+    return {
+        "graph": {"state_fields": {"messages": "list[BaseMessage]", "tasks": "list[str]"}},
+        "nodes": {"split": {"chains": ["c"]}, "work": {}},
+        "chains": {"c": chain},
+        "tools": {"search": {}},
+        "edges": [{"type": "fan_out", "start": "split", "target": "work", "field": "tasks"}],
+    }
+
+
+@pytest.mark.parametrize("provider", PATHS)
+def test_fan_out_asks_for_its_items_as_structured_output(workspace, api, provider):
+    workspace.compile(fan_out(provider=provider, llm="small"))
+    api.replies({"items": ["Two\nlines", " ", "é"]})
+    assert workspace.final_state("src", "Hi")["tasks"] == ["Two\nlines", "é"]
+    assert "One entry for each item" in json.dumps(api.requests[0])
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_prose_in_the_place_of_a_list_becomes_no_task(workspace, api, provider):
+    workspace.compile(fan_out(provider=provider, llm="small"))
+    api.replies("Here are the tasks:\n1. One")
+    result = workspace.main("src", "Hi")
+    assert result.exit_code == 1
+    assert "The model was asked for a list" in result.output
+
+
+def test_model_uses_its_tools_before_it_gives_a_list(workspace, api):
+    spec = fan_out(tools=["search"])
+    spec["nodes"] = {"split": {"chains": ["c"], "output": "tasks"}}
+    workspace.compile(spec | {"edges": [{"type": "tool_loop", "start": "split"}]})
+    api.replies(("search", {"query": "x"}), "Here they are: a", {"items": ["a"]})
+    assert workspace.final_state("src", "Hi")["tasks"] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("chain", "sent", "said"),
+    [
+        ({"llm": "claude-opus-5-6"}, None, ""),
+        ({"llm": "claude-opus-5-6", "temperature": 0.5}, None, "takes no temperature, so 0.5"),
+        ({"llm": "claude-not-yet-released"}, None, ""),
+        ({"llm": "claude-haiku-4-5"}, 0, ""),
+        ({"llm": "gpt-6-astra"}, None, ""),
+        ({"llm": "gpt-4o"}, 0, "marks gpt-4o deprecated"),
+    ],
+)
+def test_temperature_is_left_out_for_a_model_that_takes_none(workspace, api, chain, sent, said):
+    workspace.amaze("init")
+    workspace.compile({"nodes": {"a": {"chains": ["c"]}}, "chains": {"c": chain}})
+    result = workspace.main("src", "Hi")
+    assert (result.exit_code, api.requests[0].get("temperature")) == (0, sent)
+    assert said in result.stderr if said else result.stderr == ""
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "groq", "the starter's"])
+def test_default_model_is_current_by_its_providers_package(workspace, api, provider):
+    if provider not in PATHS:
+        workspace.amaze("init")
+    chain = {"provider": provider} if provider in PATHS else {}
+    workspace.compile({"nodes": {"a": {"chains": ["c"]}}, "chains": {"c": chain}})
+    profile = importlib.import_module("src.graphs.chains.c").c.last.client.profile
+    assert (profile.get("status"), profile["tool_calling"]) == (None, True)

@@ -223,11 +223,12 @@ def broker_only_in_dotenv(workspace, amaze_cluster):
     os.environ["AMAZE_ORCHESTRATOR_URL"] = amaze_cluster.url.removesuffix("0") + "1"
 
 
-def test_printed_worker_command_meets_the_driver_on_the_broker_in_dotenv(
+def test_printed_worker_command_serves_and_caches_on_the_broker_in_dotenv(
     workspace, broker_only_in_dotenv, tmp_path
 ):
     options = "{cache_ttl: 60, timeout: 30, max_concurrency: 2, rate_limit: 100/m}"
     spec = f"graph: {{state_fields: {{n: str}}}}\nnodes: {{a: {{remote: {options}}}}}"
+    spec += "\nchains: {c: }"
     printed = workspace.compile(spec).stdout.splitlines()
     workspace.write("src/graphs/nodes/a.py", "import uuid\na = lambda s: {'n': uuid.uuid4().hex}")
     command = next(line for line in printed if line.endswith("-Q src.a")).split()
@@ -236,7 +237,11 @@ def test_printed_worker_command_meets_the_driver_on_the_broker_in_dotenv(
         os.environ["AMAZE_WORKER_WAIT"] = "60"
         worker.wait_until_ready(lambda: "src.a" in worker.log or None, 60)
         app = workspace.app()
-        assert app.invoke({"n": ""}) == app.invoke({"n": ""}) != {"n": ""}
+        config = {"configurable": {"thread_id": "t"}}
+        first = app.invoke({"n": ""}, config)
+        assert first == workspace.app().invoke({"n": ""}, config) != {"n": ""}
+        workspace.write("src/templates/c.prompt", "An edit, while the worker keeps running.")
+        assert workspace.app().invoke({"n": ""}, config) != first
     finally:
         worker.kill()
     assert "timeout=30" in workspace.read("src/graphs/graph.py")
@@ -245,7 +250,7 @@ def test_printed_worker_command_meets_the_driver_on_the_broker_in_dotenv(
     assert 'rate_limit="100/m"' in handlers
 
 
-def test_cache_version_follows_the_spec_the_project_file_and_the_function(workspace):
+def test_cache_version_follows_the_spec_the_project_file_the_prompts_and_the_code(workspace):
     def version(chain):
         workspace.compile(
             {"nodes": {"a": {"chains": ["c"], "remote": {"cache_ttl": 60}}}, "chains": {"c": chain}}
@@ -263,6 +268,9 @@ def test_cache_version_follows_the_spec_the_project_file_and_the_function(worksp
     versions.append(version({}))
     node(workspace, "src", "a", {})
     versions.append(version({}))
+    for file in ("src/templates/c.prompt", "src/graphs/tools/mine.py"):
+        workspace.write(file, "# Mine.")
+        versions.append(version({}))
     assert len(set(versions)) == len(versions)
 
 

@@ -79,6 +79,9 @@ REFUSED = {
     "rate_limit is 'fast'": "nodes: {a: {remote: {rate_limit: fast}}}",
     "Did you mean 'fan_out'": ONE + "edges: [{type: fanout, start: a}]",
     "needs 'target'": ONE + "edges: [{type: fan_out, start: a, field: f}]",
+    "command needs `source: mcp`": ONE + "tools: {t: {command: a}}",
+    "a command or a server_url": ONE
+    + "tools: {t: {source: mcp, command: a, server_url: http://a}}",
     "has no 'start'": ONE + "edges: [{end: a}]",
 }
 
@@ -135,3 +138,40 @@ def test_schema_accepts_the_examples_and_refuses_a_misspelt_key():
     specs.append({"version": 1.0, "nodes": {"a": None, "b": {"remote": True}}})
     assert all(map(validator.is_valid, specs))
     assert not validator.is_valid({"nodes": {"a": {"remot": True}}})
+
+
+@pytest.mark.parametrize(
+    ("spec", "line", "advice"),
+    [
+        ("nodes:\n  a:\n    async_fn: true\n      defer: true", 4, "indented too far"),
+        ("nodes:\n  a:\n    chains: []\n      defer: true", 4, "indentation fits no line"),
+        ("nodes:\n    a:\n  b:", 3, "indentation fits no line"),
+        ("```yaml\nnodes:\n  a:\n```", 1, "Markdown fence"),
+        ("nodes:\n\xa0\xa0a:", 2, "no-break space"),
+        ("nodes:\n  a:\n    async_fn:\xa0true\n    defer: true", 3, "no-break space"),
+        ("nodes:\n  a:\n    defer:\xa0true", 2, "no-break space"),
+        ("nodes:\n\ta:", 2, "not tabs"),
+        ("nodes:\n  a:\n    description: Do this: that", 3, "Put quotes"),
+        ("nodes:\n  a:\n  b\n  c:", 3, "`key: value`"),
+        ('nodes:\n  a:\n    module: "C:\\code"', 3, "single quotes"),
+    ],
+)
+def test_syntax_error_gets_the_advice_for_its_cause(workspace, spec, line, advice):
+    (problem,) = workspace.problems(spec.encode())
+    assert problem.startswith(f"agent.yaml:{line}:")
+    assert advice in problem
+    assert ("tabs" in problem) == ("\t" in spec)
+
+
+@pytest.mark.parametrize(
+    ("spec", "note"),
+    [
+        ("nodes: {retrieve: }\nretriever: {topk: 9}", "no effect. Did you mean 'top_k'?"),
+        (ONE + "retriever: {top_k: 9}", "no node uses this block"),
+        (ONE + "graph: {memory: {db_path: a.db}}", "db_path has no effect"),
+        ("nodes: {a: {routes_to: [a]}}", "routes_to has no effect"),
+        (ONE + "edges: [{type: conditional, start: a, end: a, mappings: {k: END}}]", "List 'a'"),
+    ],
+)
+def test_key_without_effect_gets_a_note(workspace, spec, note):
+    assert note in workspace.notes(spec)

@@ -66,6 +66,12 @@ class Workspace:
         assert result.exit_code == 1, result.output
         return result.stderr.splitlines()[:-1]
 
+    def notes(self, spec):
+        self.write("agent.yaml", spec)
+        result = self.amaze("validate", "agent.yaml")
+        assert result.exit_code == 0, result.output
+        return result.stderr
+
     def app(self, package="src"):
         self.forget()
         return importlib.import_module(f"{package}.graphs.graph").app

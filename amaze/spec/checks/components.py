@@ -39,12 +39,37 @@ class ComponentResolver:
             at = self._named("tool", name)
             symbol = self._symbols.place("tool", name, tool.module, tool.function, at)
             agent.tools[name] = Tool(name, symbol, tool)
-            if "server_url" in tool.model_fields_set and tool.source != "mcp":
-                self._document.problem((*at, "server_url"), "server_url needs `source: mcp`.")
+            self._check_server(tool, at)
         for name, chain in agent.spec.chains.items():
             agent.chains[name] = self._chain(name, chain)
         for name, node in agent.spec.nodes.items():
             agent.nodes[name] = self._node(name, node)
+        self._check_retriever()
+
+    def _check_retriever(self) -> None:
+        if (block := self._agent.spec.retriever) is None:
+            return
+        for key in block.model_extra or ():
+            advice = suggestion(key, schema.Retriever.model_fields)
+            message = f"unknown key {key!r} in retriever has no effect. {advice}"
+            self._document.note(("retriever", key), message)
+        if not any(node.kind == "retriever" for node in self._agent.nodes.values()):
+            message = "no node uses this block. Give one `type: retriever`."
+            self._document.note(("retriever",), message)
+
+    def _check_server(self, tool: schema.Tool, at: tuple[Key, ...]) -> None:
+        given, problem = tool.model_fields_set, self._document.problem
+        for key in sorted(given & {"server_url", "command"}):
+            if tool.source != "mcp":
+                problem((*at, key), f"{key} needs `source: mcp`.")
+        if tool.command is None:
+            for key in sorted(given & {"args", "env"}):
+                problem((*at, key), f"{key} belongs to a `command`. Add one, or remove {key}.")
+        elif "server_url" in given:
+            problem((*at, "command"), "an MCP server has a command or a server_url. Keep only one.")
+        elif not tool.command_line:
+            message = f"{tool.command!r} is no command. Name a program, and list the rest in args."
+            problem((*at, "command"), message)
 
     def _named(self, kind: str, name: str, forbidden: str = "") -> tuple[Key, ...]:
         at = (f"{kind}s", name)
@@ -83,9 +108,12 @@ class ComponentResolver:
             self._document.problem(at, f"the node name {name!r} is reserved. Choose another.")
         chains = self._look_up("chain", spec.chains, agent.chains, at)
         if spec.graphRef is not None:
-            self._ignore(spec, at, {"description", "remote", "graphRef"}, "a graphRef node")
+            self._ignore(
+                spec, at, {"description", "remote", "defer", "graphRef"}, "a graphRef node"
+            )
             return Node(name, "agent", prebuilt(agent, name), spec)
         if name in self._tool_nodes and not (spec.module or spec.function or chains):
+            self._ignore(spec, at, {"description", "remote", "defer"}, "a tool node")
             return Node(name, "tools", prebuilt(agent, name), spec)
         symbol = self._symbols.place("node", name, spec.module, spec.function, at)
         node = Node(name, spec.type, symbol, spec, chains)
@@ -93,9 +121,13 @@ class ComponentResolver:
             node.chains = [self._supervisor(node, at)]
             return node
         unused = {"provider", "llm", "temperature", "system_prompt"}
+        if not any(e.type == "supervisor_route" and name in e.start for e in agent.spec.edges):
+            unused |= {"routes_to", "route_field"}
         self._ignore(spec, at, spec.model_fields_set - unused, "a node that is no supervisor")
         if agent.spec.retriever and name in ("retrieve", "retriever") and not chains:
             node.kind = "retriever"
+        if node.kind == "retriever":
+            self._ignore(spec, at, spec.model_fields_set - {"chains"}, "a retriever")
         self._check_output(node, (*at, "output"))
         return node
 

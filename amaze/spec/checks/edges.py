@@ -1,8 +1,10 @@
 """Checks a spec's edges, adds the edges that they imply, and finds unreachable nodes."""
 
+from dataclasses import replace
+
 from amaze.spec import names
 from amaze.spec.agent import END, FINISH, START, Agent, Edge, Node, Symbol
-from amaze.spec.checks import components, state
+from amaze.spec.checks import branches, components, state
 from amaze.spec.checks.symbols import SymbolTable
 from amaze.spec.flow import ControlFlow
 from amaze.spec.parse import schema
@@ -47,8 +49,8 @@ class EdgeResolver:
             if name not in loops and any(chain.tools for chain in node.chains):
                 message = f"nothing runs the tools that {name!r} asks for. Add a tool_loop edge."
                 self._document.note(("nodes", name), message)
-        if START not in flow.steps_to_end:
-            self._document.note(("edges",), "a loop has no way out, so a run never ends by itself.")
+        if not self._document.report.problems:
+            branches.check(agent)
 
     def _node(self, name: str, at: tuple[Key, ...], also: str | None) -> str:
         """Check that `name` is a node or `also`. A typo is corrected, to avoid follow-up errors."""
@@ -66,15 +68,18 @@ class EdgeResolver:
         if not self._has_its_keys(spec, at):
             self._has_all_edges = False
             return
-        start = self._node(spec.start, (*at, "start"), None if spec.type == "tool_loop" else START)
+        also = None if spec.type == "tool_loop" or spec.start[1:] else START
+        starts = [self._node(one, (*at, "start", n), also) for n, one in enumerate(spec.start)]
+        start, *others = dict.fromkeys(starts)
         end = self._node(spec.end or spec.to or END, (*at, "end" if spec.end else "to"), END)
         edge = Edge(spec.type, start, end, pauses=spec.interrupt_before)
+        edge.joins = (start, *others) if others else ()
         if edge.pauses and end == END:
             edge.pauses = False
             self._document.note(
                 (*at, "interrupt_before"), "only a node in `end` can be waited for."
             )
-        self._agent.edges.append(edge)
+        self._agent.edges += [edge, *(replace(edge, start=other) for other in others)]
         if spec.type == "conditional":
             self._conditional(edge, spec, at)
         elif spec.type == "supervisor_route":
@@ -99,6 +104,9 @@ class EdgeResolver:
         if not faults:
             lacking = [key for key, value in needed.get(spec.type, {}).items() if not value]
             faults = [(key, f"a {spec.type} edge needs {key!r}. Add it.") for key in lacking]
+        if spec.start[1:] and spec.type != "standard":
+            advice = "Join them in a node of their own, and start there."
+            faults.append(("start", f"only a standard edge can wait for several nodes. {advice}"))
         if spec.end and spec.to and spec.end != spec.to:
             faults.append(("to", "'to' is another spelling of 'end'. Keep only one."))
         for key, message in faults:
@@ -108,6 +116,9 @@ class EdgeResolver:
     def _conditional(self, edge: Edge, spec: schema.Edge, at: tuple[Key, ...]) -> None:
         for label, target in spec.mappings.items():
             edge.choices[label] = self._node(target, (*at, "mappings", label), END)
+        if edge.end != END and edge.end not in edge.choices.values():
+            message = f"a conditional edge goes only to its mappings. List {edge.end!r} there."
+            self._document.note((*at, "end"), message)
         router = spec.router or schema.Router()
         name = router.function or names.identifier(f"route_{edge.start}".lower())
         if not router.function:

@@ -12,7 +12,7 @@ from amaze.spec.checks.edges import EdgeResolver
 from amaze.spec.checks.symbols import SymbolTable
 from amaze.spec.parse import config, document
 from amaze.spec.parse.document import Document
-from amaze.spec.parse.schema import AgentFile
+from amaze.spec.parse.schema import AgentFile, Memory
 from amaze.spec.parse.section import validate
 from amaze.spec.problems import Report, SpecError, suggestion
 
@@ -91,6 +91,7 @@ class _Loader:
             source.problem(("graph", "state_schema"), message)
         if parent and graph.memory.type:
             source.note(("graph", "memory"), "a sub-agent uses its parent's memory, not this.")
+        _check_memory(source, graph.memory)
         database = paths.relative(graph.memory.db_path)
         if database is None or not paths.is_inside(self.root / database, self.root):
             message = f"db_path {graph.memory.db_path!r} leaves the project. Use a path inside it."
@@ -159,6 +160,13 @@ class _Loader:
             return file
         source.problem(("nodes", node.name, "graphRef"), f"graphRef {text!r} {fault}")
         return None
+
+
+def _check_memory(source: Document, memory: Memory) -> None:
+    for key, types in (("db_path", ["sqlite"]), ("url", ["redis", "postgres"])):
+        if key in memory.model_fields_set and memory.type not in types:
+            message = f"{key} has no effect unless the memory's type is {' or '.join(types)}."
+            source.note(("graph", "memory", key), message)
 
 
 def _compare_states(parent: Agent, node: Node) -> None:

@@ -3,6 +3,7 @@
 Scalars stay strings until the schema converts them, so a name such as `on` or `1.10` is kept as is.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,9 @@ from typing import Any
 
 import yaml
 
+from amaze.spec.parse.syntax_advice import ODD_SPACE_ADVICE, ODD_SPACES, advise
 from amaze.spec.problems import Note, Problem, Report, suggestion
+from amaze.spec.runtime.files import decode
 
 MAX_BYTES = 2 * 1024 * 1024
 MAX_DEPTH = 32
@@ -64,6 +67,9 @@ class Document:
     """The paths of invalid values that validation removed, so that the rest could be checked."""
 
     def problem(self, path: tuple[Key, ...], message: str) -> None:
+        # A message quotes the value, in which repr() has spelt out any such space.
+        if re.search(r"\\(xa0|u200[0-9ab]|u202f|u3000)", message):
+            message += " The text has a no-break space, or one like it. Type a plain space there."
         self.report.problems.append(Problem(self.name, self.root.along(path)[-1].line, message))
 
     def note(self, path: tuple[Key, ...], message: str) -> None:
@@ -113,11 +119,14 @@ def _parse(data: bytes, name: str, report: Report) -> Entry:
             raise _Unreadable(line, _TOO_DEEP) from None
         begun = error.context_mark
         context = f" {error.context} from line {begun.line + 1}" if begun else ""
-        raise _Unreadable(
-            line,
-            f"invalid YAML: {error.problem}{context}. Indent with spaces, not tabs, and put "
-            "quotes around text that holds ': ', brackets or quotes.",
-        ) from None
+        row, advice = advise(
+            str(error.problem),
+            decode(data, "replace").split("\n"),
+            line - 1,
+            mark.column if mark else 0,
+            begun.line if begun else line - 1,
+        )
+        raise _Unreadable(row + 1, f"invalid YAML: {error.problem}{context}. {advice}") from None
 
 
 class _EntryBuilder:
@@ -169,6 +178,8 @@ class _EntryBuilder:
             name = event.value if isinstance(event, yaml.ScalarEvent) else key.content
             if not isinstance(name, str):
                 raise _Unreadable(key.line, "a key must be text. Put quotes around it.")
+            if re.match(f"-?[{ODD_SPACES}]", name) and not getattr(event, "style", None):
+                raise _Unreadable(key.line, f"invalid YAML. {ODD_SPACE_ADVICE}")
             value = self._entry(next(self._events), depth)
             if name == "<<":
                 for base in value.content if isinstance(value.content, list) else [value]:

@@ -1,11 +1,14 @@
 """The models of an agent's YAML file. Their docstrings become help text in editors."""
 
+import shlex
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from amaze.protocol.limits import Limits
 from amaze.spec.parse.section import HttpUrl, Provider, Section, Version, lowercase
+
+MemoryType = Literal["sqlite", "in_memory", "redis", "postgres"]
 
 
 def _rate_limit(text: str) -> str:
@@ -21,13 +24,11 @@ class StateField(Section):
 
 
 class Memory(Section):
-    type: Annotated[Literal["sqlite", "in_memory", "redis"], BeforeValidator(lowercase)] | None = (
-        None
-    )
+    type: Annotated[MemoryType, BeforeValidator(lowercase)] | None = None
     db_path: str = ".checkpoints/agent.db"
     """For sqlite: the database, relative to the project's root."""
     url: str | None = None
-    """For redis: the server. REDIS_URL overrides it."""
+    """For redis and postgres: the server. REDIS_URL or POSTGRES_URL overrides it."""
 
 
 class Remote(Section):
@@ -88,6 +89,8 @@ class Node(Section):
     output: str | None = None
     """The field to which the node's first body writes its result."""
     async_fn: bool = False
+    defer: bool = False
+    """Holds the node back until no other node is left to run."""
     remote: Annotated[
         Remote | None, BeforeValidator(_switch, json_schema_input_type=bool | Remote | None)
     ] = None
@@ -125,6 +128,22 @@ class Tool(Section):
     description: str = ""
     source: Literal["local", "mcp"] = "local"
     server_url: HttpUrl = "http://localhost:8000/mcp"
+    command: str | None = Field(default=None, min_length=1)
+    """A program that serves MCP over stdio, in place of server_url."""
+    args: list[str] = Field(default_factory=list)
+    """The command's arguments. ${NAME} stands for a variable from .env or the environment."""
+    env: dict[str, str] = Field(default_factory=dict)
+    """The command's environment variables. ${NAME} works as in args."""
+
+    @property
+    def command_line(self) -> list[str]:
+        """The program and its arguments. Without `args`, `command` is split as a shell would."""
+        if self.command and self.args:
+            return [self.command, *self.args]
+        try:
+            return shlex.split(self.command or "")
+        except ValueError:
+            return []
 
 
 class Router(Section):
@@ -134,11 +153,20 @@ class Router(Section):
     """Default: route_START."""
 
 
+def _one_or_more(value: Any) -> Any:
+    if not value or not isinstance(value, str | list):
+        raise ValueError("this names no node. Write a name, or a list such as [a, b].")
+    return [value] if isinstance(value, str) else value
+
+
 class Edge(Section):
     type: Literal["standard", "conditional", "supervisor_route", "tool_loop", "fan_out"] = (
         "standard"
     )
-    start: str
+    start: Annotated[
+        list[str], BeforeValidator(_one_or_more, json_schema_input_type=str | list[str])
+    ]
+    """A node, or a list of nodes that must all have run before end runs once."""
     end: str | None = None
     to: str | None = None
     """Another spelling of end."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from amaze.spec.agent import Agent, Edge, Field, Node, Tool
+from amaze.spec.agent import Agent, Edge, Node, Tool
 from amaze.spec.render.module import Module
 from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.state import read
@@ -69,8 +69,10 @@ def add_reducer(module: Module, name: str) -> None:
     )
 
 
-def _calls(module: Module, node: Node, given: str = "state") -> list[str]:
-    chains = (module.use(*one.symbol, f"{one.symbol.name}_chain") for one in node.chains)
+def _calls(module: Module, node: Node, given: str = "state", as_list: bool = False) -> list[str]:
+    chains = [module.use(*one.symbol, f"{one.symbol.name}_chain") for one in node.chains]
+    if as_list:
+        chains[-1] = f"{module.runtime('lists', 'ask_for_list')}({chains[-1]})"
     if node.spec.async_fn:
         return [f"await {chain}.ainvoke({given})" for chain in chains]
     return [f"{chain}.invoke({given})" for chain in chains]
@@ -78,27 +80,24 @@ def _calls(module: Module, node: Node, given: str = "state") -> list[str]:
 
 def _chain_calls(module: Module, roles: FieldRoles, node: Node, key: str | None) -> list[str]:
     given = f'{{**state, "input": state[{literal(key)}]}}' if key else "state"
-    calls = _calls(module, node, given)
-    lines, replies = [f"reply = {calls[0]}"], "[reply]"
+    outputs = roles.outputs(node)
+    calls = _calls(module, node, given, as_list=any(map(roles.takes_items, outputs)))
+    lines, replies, last = [f"reply = {calls[0]}"], "[reply]", "reply"
     if calls[1:]:
-        lines, replies = [f"replies = {list_of(calls)}"], "replies"
+        lines, replies, last = [f"replies = {list_of(calls)}"], "replies", "replies[-1]"
     messages = roles.agent.messages
     update = {messages: replies} if messages else {}
-    for field in roles.outputs(node):
-        update.setdefault(
-            field.name, _fit(field, "replies[-1].text" if calls[1:] else "reply.text")
-        )
+    for field in outputs:
+        if roles.takes_items(field):
+            update[field.name] = f"{module.runtime('lists', 'items_in')}({last})"
+        else:
+            update.setdefault(
+                field.name, f"[{last}.text]" if field.type.is_list else f"{last}.text"
+            )
     if not update:
         note = "# TODO: return the reply in a field of the state."
-        return [*lines, note, f"print({'replies[-1]' if calls[1:] else 'reply'}.text)", "return {}"]
+        return [*lines, note, f"print({last}.text)", "return {}"]
     return [*lines, f"return {dict_of(update)}"]
-
-
-def _fit(field: Field, text: str) -> str:
-    if not field.type.is_list:
-        return text
-    # A list with a reducer collects one item from each node. Other lists get the reply's lines.
-    return f"[{text}]" if field.reducer else f"list(filter(str.strip, {text}.splitlines()))"
 
 
 def _retrieval(module: Module, roles: FieldRoles, node: Node) -> list[str]:

@@ -2,7 +2,7 @@
 
 from amaze.spec.agent import Agent, Chain, Node
 from amaze.spec.parse.config import ProjectFile
-from amaze.spec.parse.schema import Retriever
+from amaze.spec.parse.schema import Retriever, Tool
 from amaze.spec.render.module import Module
 from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.text import dict_of, list_of, literal
@@ -27,8 +27,17 @@ def add_supervisor(module: Module, roles: FieldRoles, node: Node) -> None:
 def servers(agent: Agent, package: str) -> Module:
     module = Module(f"{agent.package}.graphs.servers", package, "The server of each MCP tool.")
     tools = (tool for tool in agent.tools.values() if tool.spec.source == "mcp")
-    module.add(f"SERVERS = {dict_of({one.name: literal(one.spec.server_url) for one in tools})}")
+    module.add(f"SERVERS = {dict_of({one.name: _server(module, one.spec) for one in tools})}")
     return module
+
+
+def _server(module: Module, tool: Tool) -> str:
+    if not tool.command:
+        return literal(tool.server_url)
+    program, *arguments = tool.command_line
+    options = f", env={literal(tool.env)}" if tool.env else ""
+    server = module.runtime("mcp_servers", "StdioServer")
+    return f"{server}({literal(program)}, {literal(arguments)}{options})"
 
 
 def retriever(agent: Agent, package: str, config: ProjectFile) -> Module:

@@ -43,6 +43,13 @@ def runtime_package(top: Agent) -> Module:
     module = Module(f"{top.package}.runtime.__init__", top.package, summary)
     path = module.use("pathlib", "Path")
     module.add(f"ROOT = {path}(__file__).resolve().parents[{len(top.folder.parts) + 1}]")
+    agents = top.all_agents()
+    keys = {edge.key for agent in agents for edge in agent.edges if edge.key}
+    fields = sorted(keys.union(*(agent.fields for agent in agents)))
+    module.add("# The names that a prompt may put in single braces.", f"FIELDS = {literal(fields)}")
+    prompts = (chain.prompt.path for agent in agents for chain in agent.all_chains())
+    files = sorted({str(prompt) for prompt in prompts if prompt})
+    module.add("# The files whose edits retire cached answers.", f"PROMPTS = {literal(files)}")
     return module
 
 

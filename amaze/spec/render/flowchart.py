@@ -39,6 +39,7 @@ def _lines(agent: Agent, numbers: Iterator[int], drawn: set[str]) -> Iterator[st
 
 def _node(node: Node, key: str, numbers: Iterator[int], drawn: set[str]) -> Iterator[str]:
     label = _text(node.name) + (" (remote)" if node.spec.remote else "")
+    label += " (deferred)" if node.spec.defer else ""
     # A sub-agent used in several places is drawn once, or the chart could double at each level.
     if node.agent and node.agent.package not in drawn:
         drawn.add(node.agent.package)
@@ -60,7 +61,10 @@ def _arrows(edge: Edge) -> Iterator[tuple[str, str]]:
     for label, target in edge.choices.items():
         yield captions.get(edge.type, label), target
     if edge.type != "conditional":
-        words = (_ENDINGS.get(edge.type), "pause" if edge.pauses else None)
+        words = (
+            "join" if edge.joins else _ENDINGS.get(edge.type),
+            "pause" if edge.pauses else None,
+        )
         yield ", ".join(filter(None, words)), edge.end
 
 

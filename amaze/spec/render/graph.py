@@ -6,6 +6,7 @@ from amaze.spec.render.module import Module
 from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.state import read
 from amaze.spec.render.text import dict_of, list_of, literal, number
+from amaze.spec.render.workers import remote_nodes
 
 
 def render(agent: Agent, package: str) -> Module:
@@ -23,6 +24,12 @@ def render(agent: Agent, package: str) -> Module:
     module.add(*nodes)
     module.add(*edges)
     module.add(f"app = builder.compile({', '.join(_options(module, agent))})")
+    if any(node.spec.remote and node.spec.remote.cache_ttl for _, node in remote_nodes(agent)):
+        version = module.runtime("serving", "prompts_version")
+        module.add(
+            "# Makes the prompts part of the cache's keys, so that an edit gets a new answer.",
+            f'app = app.with_config(configurable={{"prompts_version": {version}()}})',
+        )
     return module
 
 
@@ -57,6 +64,8 @@ def _name(module: Module, node: str) -> str:
 
 def _node(module: Module, node: Node) -> str:
     arguments = f"{literal(node.name)}, {module.use(*node.symbol, f'{node.symbol.name}_node')}"
+    if node.spec.defer:
+        arguments += ", defer=True"
     if not node.spec.remote:
         return f"builder.add_node({arguments})"
     if timeout := node.spec.remote.timeout:
@@ -65,7 +74,7 @@ def _node(module: Module, node: Node) -> str:
 
 
 def _edge(module: Module, agent: Agent, edge: Edge) -> str:
-    start = _name(module, edge.start)
+    start = list_of(map(literal, edge.joins)) if edge.joins else _name(module, edge.start)
     if edge.type == "standard":
         return f"builder.add_edge({start}, {_name(module, edge.end)})"
     if edge.router:
@@ -123,9 +132,9 @@ def _memory(module: Module, agent: Agent) -> str | None:
     if memory.type == "sqlite":
         path = literal(str(paths.relative(memory.db_path)))
         return f"{module.runtime('memory', 'sqlite_memory')}({path})"
-    if memory.type == "redis":
+    if memory.type in ("redis", "postgres"):
         url = literal(memory.url) if memory.url else ""
-        return f"{module.runtime('memory', 'redis_memory')}({url})"
+        return f"{module.runtime('memory', f'{memory.type}_memory')}({url})"
     if memory.type == "in_memory" or agent.pauses:
         return f"{module.use('langgraph.checkpoint.memory', 'InMemorySaver')}()"
     return None

@@ -11,7 +11,7 @@ _CONTEXTS = ("documents", "context", "docs")
 class FieldRoles:
     def __init__(self, agent: Agent, *, runs_in_parallel: bool) -> None:
         self.agent = agent
-        self.flow = ControlFlow(agent.edges)
+        self.flow = ControlFlow(agent.edges, agent.deferred)
         self.concurrent = set(agent.nodes) if runs_in_parallel else self.flow.concurrent()
 
     @property
@@ -32,6 +32,12 @@ class FieldRoles:
         edges = (edge for edge in self.flow.leaving[name] if edge.type == "fan_out")
         fields = (self.agent.fields[edge.state_field] for edge in edges)
         return [field for field in fields if field.type.is_list and field.takes_text]
+
+    def takes_items(self, field: Field) -> bool:
+        """Whether a model's reply is a list of items for `field`, and not one item to collect."""
+        is_fanned_out = any(e.key and e.state_field == field.name for e in self.agent.edges)
+        is_list = field.type.is_list and field.name != self.agent.messages
+        return is_list and (is_fanned_out or not field.reducer)
 
     def outputs(self, node: Node) -> list[Field]:
         """The field, if any, that gets a node's result in addition to the conversation."""

@@ -5,5 +5,7 @@ They import only each other, relatively. They are formatted for line lengths of 
 
 from pathlib import Path
 
-# In a generated project this file is written anew, with that project's root.
+# In a generated project this file is written anew, with that project's values.
 ROOT = Path()
+FIELDS: list[str] = []
+PROMPTS: list[str] = []

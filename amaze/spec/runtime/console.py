@@ -7,6 +7,7 @@ import shlex
 import sys
 import uuid
 from collections.abc import Callable
+from copy import deepcopy
 from importlib import import_module
 from typing import Any
 
@@ -16,6 +17,7 @@ from langgraph.types import Command
 from pydantic_core import to_jsonable_python
 
 from .display import show
+from .feedback import record
 from .setup import SetupError
 
 Update = Callable[[str], dict[str, Any]]
@@ -142,22 +144,27 @@ class _Session:
         waiting = _waiting(snapshot)
         # A paused sub-agent has its own copy of the state, which feedback would miss.
         feedback = self.feedback if waiting == list(snapshot.next) else None
-        choices = "[Y/n, or type feedback]" if feedback else "[Y/n]"
+        choices = "[y/n, or type feedback]" if feedback else "[y/n]"
+        paused, said = self.app.checkpointer.get_tuple(snapshot.config), []
         while True:
             answer = _ask(f"Paused before {', '.join(waiting)}. Continue? {choices} ")
-            if answer.lower() in ("", "y", "yes"):
+            word = answer.lower().rstrip(".!")
+            if word in ("y", "yes"):
                 return None
-            if answer.lower() in ("n", "no"):
+            if word in ("n", "no"):
                 raise _Stop
-            if feedback:
-                return Command(update=feedback(answer))
+            if feedback and answer:
+                said.append(answer)
+                record(self.app, deepcopy(paused), feedback("\n".join(said)))
+                self._paused()
+                _say("Feedback recorded.")
 
     def _say_how_to_resume(self) -> None:
         if self.lasts:
             command = shlex.join(["python", sys.argv[0], "--thread", self.thread])
             _say(f"Paused. To resume: {command}")
         else:
-            _say("Stopped. To resume later, give the spec `memory: {type: sqlite}`.")
+            _say("Paused. To resume later, give the spec `memory: {type: sqlite}`.")
 
 
 def _waiting(snapshot: Any) -> list[str]:

@@ -1,20 +1,15 @@
 """Loads .env, however an editor saved it."""
 
-import codecs
 import io
 
 from dotenv import load_dotenv
 
 from . import ROOT
+from .files import decode
 
 
 def load_environment() -> None:
     """A variable that is already set wins."""
     path = ROOT / ".env"
-    if not path.exists() or path.is_dir():
-        return
-    data = path.read_bytes()
-    # Windows PowerShell's `>` writes UTF-16.
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="surrogateescape")
-    load_dotenv(stream=io.StringIO(text, newline=None))
+    if path.exists() and not path.is_dir():
+        load_dotenv(stream=io.StringIO(decode(path.read_bytes(), "surrogateescape")))

@@ -1,8 +1,10 @@
 """Checkpointers that serve both `invoke` and `ainvoke`."""
 
 import asyncio
+import atexit
 import os
 import sqlite3
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -59,6 +61,39 @@ def redis_memory(url: str = "redis://127.0.0.1:6379/0") -> Any:
             "server with the JSON and search modules, or use `memory: {type: sqlite}`."
         ) from error
     return memory
+
+
+def postgres_memory(url: str = "") -> Any:
+    package, extra = "langgraph-checkpoint-postgres", "postgres"
+    psycopg = require("psycopg", "psycopg[binary]", extra)
+    saver = require("langgraph.checkpoint.postgres", package, extra).PostgresSaver
+    pool_class = require("psycopg_pool", package, extra).ConnectionPool
+    advice = "Set POSTGRES_URL in .env, as in postgresql://user:password@host/database."
+    if not (url := os.environ.get("POSTGRES_URL", "").strip() or url):
+        raise SetupError(f"The Postgres memory has no address. {advice}")
+    options = {"autocommit": True, "row_factory": psycopg.rows.dict_row}
+    try:
+        timeout = psycopg.conninfo.conninfo_to_dict(url).get("connect_timeout", 10)
+    except psycopg.Error:
+        # psycopg's message quotes the address, password and all.
+        raise SetupError(f"The Postgres address is malformed. {advice}") from None
+    try:
+        with psycopg.connect(url, connect_timeout=timeout, **options) as connection:
+            # Processes that start together must create the tables in turn. A blocking
+            # lock would deadlock with the saver's CREATE INDEX CONCURRENTLY.
+            turn = "SELECT pg_try_advisory_lock(hashtext('checkpoints')) AS taken"
+            while not connection.execute(turn).fetchone()["taken"]:
+                time.sleep(0.1)
+            saver(connection).setup()
+    except psycopg.Error as error:
+        cause = " ".join(str(error).split()).rstrip(".?")
+        fault = f"Postgres cannot hold the memory: {cause}."
+        raise SetupError(f"{fault} {advice}") from error
+    # The check replaces a connection that a restart of the server has closed.
+    check = pool_class.check_connection
+    pool = pool_class(url, min_size=1, kwargs=options, check=check, open=True)
+    atexit.register(pool.close)
+    return _both_ways(saver)(pool)
 
 
 def _both_ways(saver: type) -> Any:

@@ -1,7 +1,8 @@
 """Chat models, which connect at their first call."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,8 @@ PROVIDERS = {
     "groq": ("ChatGroq", "GROQ_API_KEY"),
     "ollama": ("ChatOllama", "OLLAMA_HOST"),
 }
+# Where a provider's package has no profile of a model, these take no temperature.
+_REASONING_MODEL = re.compile(r"claude-|o\d")
 
 
 class ChatModel(RunnableLambda[Any, Any]):
@@ -34,7 +37,7 @@ class ChatModel(RunnableLambda[Any, Any]):
     ) -> None:
         super().__init__(self._with_tools, name=model)
         self.provider = provider
-        self.options = {"model": model, "temperature": temperature}
+        self.options: dict[str, Any] = {"model": model, "temperature": temperature}
         self.tools = tools
 
     @cached_property
@@ -45,8 +48,18 @@ class ChatModel(RunnableLambda[Any, Any]):
             say_once(f"{variable} is not set, so an offline model answers for {name}.")
             return OfflineModel()
         package = require(f"langchain_{name}", f"langchain-{name}", name)
-        client: BaseChatModel = getattr(package, class_name)(**self.options)
-        return client
+        build: Callable[..., BaseChatModel] = getattr(package, class_name)
+        model, options = self.options["model"], dict(self.options)
+        temperature = options.pop("temperature", None)
+        plain = build(**options)
+        profile: dict[str, Any] = dict(plain.profile or {})
+        if profile.get("status") == "deprecated":
+            say_once(f"langchain-{name} marks {model} deprecated. Set a newer one.")
+        if profile.get("temperature", not _REASONING_MODEL.match(model)):
+            return build(**self.options)
+        if temperature:
+            say_once(f"{model} takes no temperature, so {temperature} is left out.")
+        return plain
 
     def _with_tools(self, _messages: Any) -> Runnable[Any, Any]:
         # A RunnableLambda calls the Runnable that its function returns.

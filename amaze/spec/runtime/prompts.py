@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import ChainableUndefined, Template, TemplateSyntaxError
+from jinja2 import ChainableUndefined, Template, TemplateError
 from jinja2.sandbox import SandboxedEnvironment
 from langchain_core.documents import Document
 from langchain_core.messages import (
@@ -16,13 +16,18 @@ from langchain_core.messages import (
 )
 from langchain_core.runnables import Runnable, RunnableLambda
 
-from . import ROOT
+from . import FIELDS, ROOT
 from .fields import conversation, request, values_of
+from .files import decode
 from .setup import SetupError
 
 Prompt = Runnable[Any, list[BaseMessage]]
 
-_SINGLE_BRACES = re.compile(r"(?<!\{)\{(\w+)\}(?!\})")
+# Raw blocks, expressions, statements and comments match too, to be passed over.
+SINGLE_BRACES = re.compile(
+    r"\{%[-+]?\s*raw\b.*?endraw\s*[-+]?%\}|\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|\{(\w+)\}",
+    re.DOTALL,
+)
 _GO_ON = HumanMessage("Now follow your instructions.", name="graph")
 
 
@@ -31,28 +36,33 @@ def prompt_file(path: str) -> Prompt:
 
     def prompt(state: Any) -> list[BaseMessage]:
         try:
-            template = (ROOT / path).read_text(encoding="utf-8-sig")
+            template = decode((ROOT / path).read_bytes())
         except (OSError, UnicodeError) as error:
             advice = "Save it as UTF-8, or compile again for a new draft."
             raise SetupError(f"Cannot read {path}: {error}. {advice}") from error
-        try:
-            return _messages(template, state)
-        except TemplateSyntaxError as error:
-            raise SetupError(f"{path}:{error.lineno}: {error.message}") from error
+        return _messages(template, state, path)
 
     return RunnableLambda(prompt)
 
 
 def prompt_text(template: str) -> Prompt:
-    return RunnableLambda(lambda state: _messages(template, state), name="prompt")
+    def prompt(state: Any) -> list[BaseMessage]:
+        return _messages(template, state, "A prompt in the spec")
+
+    return RunnableLambda(prompt)
 
 
-def _messages(template: str, state: Any) -> list[BaseMessage]:
+def _messages(template: str, state: Any, source: str) -> list[BaseMessage]:
     asked = request(state)
     values = values_of(state)
     for name in ("input", "question"):
         values[name] = values.get(name) or asked
-    system = _compile(template, frozenset(values)).render(values).strip()
+    names = frozenset([*FIELDS, *values])
+    try:
+        system = _compile(template, names).render(values).strip()
+    except TemplateError as error:
+        line = f":{error.lineno}" if hasattr(error, "lineno") else ""
+        raise SetupError(f"{source}{line}: {error.message}") from error
     history = _answered(conversation(state)) or [HumanMessage(asked or "Begin.")]
     if isinstance(history[-1], AIMessage):
         # Some providers refuse a conversation that ends with their own turn.
@@ -84,7 +94,7 @@ def _compile(template: str, names: frozenset[str]) -> Template:
         finalize=_as_text,
         trim_blocks=True,
     )
-    return environment.from_string(_SINGLE_BRACES.sub(doubled, template))
+    return environment.from_string(SINGLE_BRACES.sub(doubled, template))
 
 
 def _as_text(value: Any) -> str:

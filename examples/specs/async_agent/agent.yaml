@@ -23,6 +23,5 @@ chains:
 edges:
   - {start: START, end: support}
   - {start: START, end: oppose}
-  - {start: support, end: decide}
-  - {start: oppose, end: decide}
+  - {start: [support, oppose], end: decide}
   - {start: decide, end: END}

@@ -1,4 +1,4 @@
-# Pauses after a draft. Approve it, type feedback, or answer n and resume later with --thread.
+# Pauses after a draft. Type any feedback, then answer y, or n to resume later with --thread.
 version: "1.0"
 graph:
   source_dir: human_in_loop

@@ -17,7 +17,7 @@ nodes:
     chains: [summarizer]
 chains:
   splitter:
-    description: Split the request into independent tasks, one on each line.
+    description: Split the request into independent tasks.
   solver:
     description: Do this one task.
   summarizer:

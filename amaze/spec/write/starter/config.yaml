@@ -3,7 +3,7 @@ version: "1.0"
 models:
   chat:
     provider: openai # or anthropic, groq, ollama
-    name: gpt-4o
+    name: gpt-5.4
     temperature: 0.0
   embedding:
     # Runs on this machine. For OpenAI's: provider openai, name text-embedding-3-small.

@@ -1,0 +1,81 @@
+"""A real Postgres: that of Debian, or else conda-forge's, which `python postgres.py DIR` installs.
+
+Installing is a process of its own because py-rattler often crashes at interpreter exit.
+"""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import rattler
+
+from amaze.local.cluster import _free_port
+from amaze.local.process import Process
+
+# Postgres refuses to run as root.
+NOBODY = 65534
+AS_USER = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+
+
+async def install(prefix):
+    downloads = prefix / "downloads"
+    records = await rattler.solve(
+        ["conda-forge"],
+        ["postgresql >=15"],
+        gateway=rattler.Gateway(cache_dir=downloads / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+    shutil.rmtree(downloads, ignore_errors=True)
+
+
+def programs():
+    if debian := sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
+        return debian[-1].parent
+    return installed()
+
+
+def installed():
+    # Not under the home folder, which the user `nobody` cannot read.
+    prefix = Path(tempfile.gettempdir(), f"amazegraph-postgres-{os.getuid()}")
+    with prefix.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (prefix / ".complete").exists():
+            shutil.rmtree(prefix, ignore_errors=True)
+            subprocess.run([sys.executable, "-P", __file__, prefix], check=True)
+            (prefix / ".complete").touch()
+    return prefix / "bin"
+
+
+@contextmanager
+def postgres():
+    folder, port, is_root = programs(), _free_port(), os.geteuid() == 0
+    with tempfile.TemporaryDirectory() as home:
+        if is_root:
+            os.chown(home, NOBODY, NOBODY)
+        user, data = AS_USER * is_root, f"--pgdata={home}/data"
+        create = [*user, folder / "initdb", data, "-Uagent", "-Atrust", "-EUTF8", "--no-locale"]
+        subprocess.run([*create, "--no-sync"], cwd=home, check=True)
+        command = [*user, f"{folder}/postgres", f"-D{home}/data", f"-p{port}", f"-k{home}", "-F"]
+        server = Process(
+            "Postgres", [*command, "-h127.0.0.1"], log_file=Path(home, "log"), cwd=home
+        )
+        try:
+            server.wait_until_ready(lambda: "ready to accept" in server.log or None, 60)
+            yield f"postgresql://agent@127.0.0.1:{port}/postgres"
+        finally:
+            # SIGQUIT ends the server at once, and still frees its shared memory.
+            server.send_signal(signal.SIGQUIT)
+            server.wait(60)
+
+
+if __name__ == "__main__":
+    asyncio.run(install(Path(sys.argv[1])))
+    os._exit(0)
