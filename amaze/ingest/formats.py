@@ -39,7 +39,8 @@ def _decode(data: bytes, is_html: bool, charset: str | None, encoding: str | Non
     definite, stated = [*filter(None, [charset])], [*filter(None, ["utf-8", declared, encoding])]
     decoded = UnicodeDammit(data, definite, user_encodings=stated)
     text = decoded.unicode_markup
-    if text is None or "\0" in text:
+    # Exports leave a NUL here and there. Many of them mean a binary file.
+    if text is None or text.count("\0") > 1 + len(text) // 500:
         raise SourceError("it is no text, HTML, PDF or .docx. Save it as one of these, in UTF-8.")
     # If no stated encoding fits, the library guesses, and a wrong guess would be stored unnoticed.
     allowed = filter(None, [*definite, decoded.detector.sniffed_encoding, *stated])
@@ -49,7 +50,7 @@ def _decode(data: bytes, is_html: bool, charset: str | None, encoding: str | Non
             f"it is not in {' or '.join(dict.fromkeys([*definite, *stated]))}. Save it as UTF-8, "
             "or name its encoding under `ingestion`, as in `encoding: windows-1252`."
         )
-    return text
+    return re.sub(r"\r\n?", "\n", text.replace("\0", ""))
 
 
 def _html_text(markup: str) -> str:

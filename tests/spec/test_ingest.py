@@ -118,6 +118,14 @@ def test_file_in_another_encoding_is_refused_until_the_encoding_is_named(workspa
     assert stored() == ["Café 5 €", "Grüße", "Возврат денег"]
 
 
+def test_stray_nul_and_old_line_ends_are_read_past_and_a_binary_file_is_refused(workspace):
+    workspace.write("a.html", b"<p>One\0</p>\r<p>Two</p>")
+    assert sources.read("a.html", workspace.root) == "One\n\nTwo"
+    workspace.write("a.txt", bytes(range(8)) * 9)
+    with pytest.raises(sources.SourceError, match="it is no text"):
+        sources.read("a.txt", workspace.root)
+
+
 def test_unknown_encoding_is_refused(workspace):
     configure(workspace, files=["a.txt"], encoding="russian")
     assert "'russian' is no encoding" in workspace.amaze("ingest").stderr

@@ -111,12 +111,13 @@ def _is_typo(wanted: PurePosixPath, file: Path) -> bool:
 def _read(agent: Agent, file: Path, root: Path) -> str:
     name = paths.shown(file, root)
     try:
-        if file.stat().st_size <= MAX_BYTES:
-            text = decode(file.read_bytes())
-            if "\0" not in text:
-                _check(agent, text, name, 0)
-                return text
-        fault = f"a prompt is text of at most {MAX_BYTES >> 20} MiB. Save it as UTF-8."
+        if file.stat().st_size > MAX_BYTES:
+            fault = f"the prompt is over {MAX_BYTES >> 20} MiB. Shorten it."
+        elif "\0" in (text := decode(file.read_bytes())):
+            fault = "the prompt holds a NUL character. Remove it, or save the file as plain text."
+        else:
+            _check(agent, text, name, 0)
+            return text
     except UnicodeError:
         fault = "this is no UTF-8 text. Save it as UTF-8."
     except OSError as error:
