@@ -1,4 +1,9 @@
+import re
+import shlex
+
 import pytest
+
+from tests.docs import pages
 
 APPROVAL = """
 graph: {state_fields: {question: str, feedback: str}}
@@ -48,3 +53,14 @@ def test_feedback_outlives_the_process_and_every_branch_still_runs_once(workspac
     assert sorted(resumed.stdout.split()) == ["[each]", "[publish]"]
     final = workspace.app().get_state({"configurable": {"thread_id": "t"}})
     assert (final.values["feedback"], final.next) == ("Shorter\nIn French", ())
+
+
+def test_manuals_first_spec_prints_what_its_page_shows(workspace):
+    page = pages.DOCS / "yaml.md"
+    assert workspace.compile(pages.blocks(page, "yaml")[0]).stderr == ""
+    command, _, shown = pages.blocks(page, "console")[0].partition("\n")
+    answer = re.compile(r"(?<=feedback\] ).*\n")
+    result = workspace.main(
+        "review", shlex.split(command)[-1], stdin="".join(answer.findall(shown))
+    )
+    assert result.output == answer.sub("", shown)
