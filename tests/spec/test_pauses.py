@@ -63,4 +63,5 @@ def test_manuals_first_spec_prints_what_its_page_shows(workspace):
     result = workspace.main(
         "review", shlex.split(command)[-1], stdin="".join(answer.findall(shown))
     )
-    assert result.output == answer.sub("", shown)
+    # The runner buffers stderr, so its lines may come later than they do in a terminal.
+    assert sorted(result.output.splitlines()) == sorted(answer.sub("", shown).splitlines())

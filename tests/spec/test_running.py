@@ -227,7 +227,7 @@ def test_printed_worker_command_serves_and_caches_on_the_broker_in_dotenv(
     workspace, broker_only_in_dotenv, tmp_path
 ):
     options = "{cache_ttl: 60, timeout: 30, max_concurrency: 2, rate_limit: 100/m}"
-    spec = f"graph: {{state_fields: {{n: str}}}}\nnodes: {{a: {{remote: {options}}}}}"
+    spec = f"graph: {{state_fields: {{n: str}}}}\nnodes: {{a: {{defer: on, remote: {options}}}}}"
     spec += "\nchains: {c: }"
     printed = workspace.compile(spec).stdout.splitlines()
     workspace.write("src/graphs/nodes/a.py", "import uuid\na = lambda s: {'n': uuid.uuid4().hex}")

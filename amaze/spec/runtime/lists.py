@@ -25,7 +25,7 @@ def ask_for_list(chain: RunnableSequence[Any, Any]) -> Runnable[Any, AIMessage]:
     """Like `chain`, which ends in its model, but the reply's text is a JSON list."""
     *steps, model = chain.steps
 
-    def ask(messages: Any) -> Runnable[Any, Any]:
+    def ask(messages: Any) -> Any:
         client: Any = model.client if isinstance(model, ChatModel) else model
         if isinstance(client, OfflineModel):
             return model | _lines_as_list
