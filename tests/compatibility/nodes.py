@@ -236,6 +236,12 @@ def square(number):
 
 
 @served
+def flood(state):
+    for number in range(200):
+        get_stream_writer()([number, "x" * 20_000])
+
+
+@served
 def run_tasks(state):
     squares = [square(number) for number in state["value"]]
     results = [restock([], amount=5).result(), *(each.result() for each in squares)]

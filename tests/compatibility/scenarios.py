@@ -70,6 +70,14 @@ def node_is_found_by_its_name_alone(on):
     return graph.add_edge(START, "double").compile().invoke({"value": 2})
 
 
+@as_in_langgraph
+async def stream_is_longer_than_its_window(on):
+    graph = chain(on, nodes.flood).compile()
+    chunks = list(graph.stream({"value": 0}, stream_mode="custom"))
+    chunks += [chunk async for chunk in graph.astream({"value": 0}, stream_mode="custom")]
+    return [number for number, _ in chunks]
+
+
 class Stamp(BaseCallbackHandler):
     raise_error = True
 

@@ -70,8 +70,9 @@ def test_released_frame_has_the_arguments_of_todays_operation(golden):
         assert set(load(Payload(frame.body)) if frame.body else ()) == set(operation.arguments)
 
 
-def test_goldens_cover_every_operation():
-    assert {golden.op for golden in FRAMES.values()} == set(Operation)
+def test_goldens_cover_every_released_operation():
+    added_since = {Operation.RECEIPT, Operation.COMPANY}
+    assert {golden.op for golden in FRAMES.values()} == set(Operation) - added_since
 
 
 def test_each_served_operation_takes_its_arguments():
