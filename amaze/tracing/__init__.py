@@ -18,7 +18,7 @@ _started: bool | None = None
 def is_on(service: str) -> bool:
     """Whether to make spans. The first yes sets OpenTelemetry up, by default as `service`."""
     global _started
-    if _started is None and (_has_endpoint() or _has_provider()):
+    if _started is None and (_has_destination() or _has_provider()):
         with _lock:
             if _started is None:
                 _started = _start(service)
@@ -39,8 +39,9 @@ def _has_provider() -> bool:
     return type(provider_of()).__name__ not in ("ProxyTracerProvider", "NoOpTracerProvider")
 
 
-def _has_endpoint() -> bool:
-    return any(os.environ.get(name, "").strip() for name in _ENDPOINTS)
+def _has_destination() -> bool:
+    to_console = "console" in os.environ.get("OTEL_TRACES_EXPORTER", "").lower()
+    return to_console or any(os.environ.get(name, "").strip() for name in _ENDPOINTS)
 
 
 def _start(service: str) -> bool:
@@ -53,9 +54,9 @@ def _start(service: str) -> bool:
             return False
         provider.instrument_celery()
     except ImportError as error:
-        if _has_endpoint():
+        if _has_destination():
             log.warning(
-                "An OTLP endpoint is set, but tracing is off, as %s is not installed. "
+                "Spans have a destination, but tracing is off, as %s is not installed. "
                 "Install AmazeGraph with its otel extra: pip install '.[otel]' in its checkout.",
                 error.name,
             )
