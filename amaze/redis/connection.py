@@ -1,6 +1,7 @@
 """Finds the broker, connects tools to it, and explains why using it failed."""
 
 import asyncio
+import dataclasses
 import os
 import re
 import ssl
@@ -8,18 +9,32 @@ from concurrent.futures import ThreadPoolExecutor
 
 import redis
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, InvalidResponse, NoPermissionError, RedisError
+from redis.exceptions import (
+    AskError,
+    AuthenticationError,
+    ClusterCrossSlotError,
+    ClusterError,
+    InvalidResponse,
+    NoPermissionError,
+    RedisError,
+)
 from redis.maint_notifications import MaintNotificationsConfig
 from redis.retry import Retry
 
 from amaze.errors import BrokerUnavailable
-from amaze.redis import sentinel
+from amaze.redis import sentinel, server
 from amaze.redis.address import TLS_FILES, Address
 
 FAILURES = (RedisError, OSError)
 TIMEOUT = 5
 
 _DENIALS = ("ACL failure", "no permissions", "No permissions", "executing the script can't")
+_CLUSTER_REPLIES = ("cluster mode", "script on cluster", "non local key", "same slot")
+_LIMIT_FIXES = {
+    "max number of clients": "Raise its maxclients, or run fewer drivers and workers.",
+    "invalid bulk length": "Raise its proto-max-bulk-len, or send smaller values.",
+    "proto-max-bulk-len": "Raise its proto-max-bulk-len, or send smaller values.",
+}
 
 
 def locate(address: Address) -> tuple[str, int]:
@@ -50,9 +65,34 @@ def client(address: Address) -> redis.Redis:
     )
 
 
+def greet(address: Address) -> None:
+    """Raise one of `FAILURES` unless the server answers, and is of a kind that can be a broker."""
+    # In cluster mode, choosing another database would fail first, and hide the cause.
+    with client(dataclasses.replace(address, db=0)) as blocking:
+        server.check(address, blocking.execute_command("HELLO", 3))  # type: ignore[no-untyped-call]
+        blocking.ping()  # A server that is loading its data answers HELLO, and refuses this.
+
+
+def find_outage(address: Address) -> BrokerUnavailable | None:
+    """The error, if the broker is down. None if it works, or if waiting would not help."""
+    try:
+        greet(address)
+    except FAILURES as error:
+        if _may_pass(address, error):
+            return unavailable(address, error)
+    return None
+
+
 def is_refusal(error: BaseException) -> bool:
     """Whether trying again is pointless until someone changes the URL or the server."""
+    if isinstance(error, server.WrongServer):
+        return not isinstance(error, server.Replica)
     return isinstance(error, AuthenticationError | InvalidResponse) or _is_denial(error)
+
+
+def limit_fix(error: BaseException) -> str | None:
+    """What to do, if the error is from one of the server's limits other than its memory."""
+    return next((fix for text, fix in _LIMIT_FIXES.items() if text in str(error)), None)
 
 
 def unavailable(address: Address, error: BaseException, lasting: float = 0) -> BrokerUnavailable:
@@ -66,6 +106,29 @@ def unavailable(address: Address, error: BaseException, lasting: float = 0) -> B
     return BrokerUnavailable(f"Could not use the broker at {address}{span} ({reason}). {fix}")
 
 
+def _may_pass(address: Address, error: BaseException) -> bool:
+    if isinstance(error, server.Replica):
+        return address.master_name is not None  # The sentinels are in the midst of a failover.
+    if is_refusal(error) or isinstance(error, sentinel.UnknownMaster) or _unreadable_file(address):
+        return False
+    if isinstance(error, redis.ResponseError):
+        return str(error).startswith("BUSY")
+    # OpenSSL's errors carry this mark. It also reports a server that merely hung up.
+    return "[SSL" not in str(error) or "EOF" in str(error)
+
+
+def _unreadable_file(address: Address) -> str | None:
+    """The option that names a TLS file which cannot be read, if one does."""
+    given = (option for option in TLS_FILES if option in address.options)
+    return next((each for each in given if not os.access(address.options[each], os.R_OK)), None)
+
+
+def _is_from_cluster(error: BaseException) -> bool:
+    return isinstance(error, ClusterError | AskError | ClusterCrossSlotError) or (
+        isinstance(error, redis.ResponseError) and any(t in str(error) for t in _CLUSTER_REPLIES)
+    )
+
+
 def _is_denial(error: BaseException) -> bool:
     """Inside a script, an ACL's refusal is an error like any other."""
     return isinstance(error, NoPermissionError) or (
@@ -74,6 +137,14 @@ def _is_denial(error: BaseException) -> bool:
 
 
 def _fix(address: Address, error: BaseException) -> str:
+    if isinstance(error, server.WrongServer):
+        return error.fix
+    if _is_from_cluster(error):
+        return server.CLUSTER_FIX
+    if isinstance(error, redis.ReadOnlyError):
+        return server.REPLICA_FIX
+    if fix := limit_fix(error):
+        return fix
     if isinstance(error, sentinel.SentinelRefused):
         return "Check sentinel_password in AMAZE_BROKER_URL."
     if isinstance(error, sentinel.UnknownMaster):
@@ -90,9 +161,8 @@ def _fix(address: Address, error: BaseException) -> str:
 
 
 def _tls_fix(address: Address, error: BaseException) -> str | None:
-    for option in TLS_FILES:
-        if (path := address.options.get(option)) and not os.access(path, os.R_OK):
-            return f"Check {option} in AMAZE_BROKER_URL: {path} cannot be read."
+    if option := _unreadable_file(address):
+        return f"Check {option} in AMAZE_BROKER_URL: {address.options[option]} cannot be read."
     # redis-py keeps only the text of the error that it met.
     text = str(error).lower()
     if "certificate verify failed" in text:
