@@ -17,6 +17,7 @@ from redis.asyncio.connection import RedisSSLContext
 from amaze import settings
 from amaze.protocol.codec.blobs import LARGE
 from amaze.redis.address import Address
+from amaze.redis.server import check as check_server
 
 Argument: TypeAlias = str | bytes | int | float
 
@@ -70,7 +71,8 @@ class Connection(asyncio.Protocol):
         await asyncio.get_running_loop().create_connection(lambda: self, *server, ssl=tls)
         login = ("AUTH", address.username or "default", address.password or "")
         known = address.username or address.password
-        await self.ask("HELLO", 3, *(login if known else ()), "SETNAME", name)
+        hello = await self.ask("HELLO", 3, *(login if known else ()), "SETNAME", name)
+        check_server(address, hello)
         if address.db:
             await self.ask("SELECT", address.db)
 
