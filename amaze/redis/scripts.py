@@ -86,6 +86,8 @@ REVOKE = Script("worker/revoke")
 HAND_BACK = Script("worker/hand_back")
 NON_LISTS = Script("worker/non_lists")
 ANNOUNCE = Script("worker/announce")
+EXPIRE = Script("worker/expire")
+ENDED = Script("worker/ended", flags="no-writes")
 
 APPEND = Script("runlog/append", flags="")
 DRIVERS = Script("runlog/drivers", flags="no-writes")
