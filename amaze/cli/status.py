@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from amaze.admin import NodeStatus
+    from amaze.admin import NodeStatus, WorkerStatus
 
 
 @click.command()
@@ -36,12 +36,20 @@ def status(as_json: bool) -> None:
         if not node.workers:
             click.secho(f"\n{node.queue} has no worker. To start one:", fg="yellow")
             click.echo(f"    {worker_command(node.queue)}")
+    for name in sorted({w.name for node in nodes for w in node.workers if w.stuck}):
+        click.secho(f"\n{name} has handlers that run on after their calls ended.", fg="yellow")
+        click.echo("Its log names them. To free their slots, restart it.")
 
 
 def _row(node: NodeStatus) -> tuple[str, ...]:
     oldest = "-" if node.oldest_wait is None else f"{node.oldest_wait:.1f} s"
-    workers = ", ".join(f"{w.name} ({w.pool}, {w.concurrency} at once)" for w in node.workers)
+    workers = ", ".join(map(_describe, node.workers))
     return node.queue, str(node.depth), oldest, workers or "none"
+
+
+def _describe(worker: WorkerStatus) -> str:
+    stuck = f", {worker.stuck} stuck" if worker.stuck else ""
+    return f"{worker.name} ({worker.pool}, {worker.concurrency} at once{stuck})"
 
 
 def _print_table(rows: list[tuple[str, ...]]) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from amaze.protocol.fields import from_values
@@ -18,6 +18,17 @@ class WorkerStatus:
     pid: int
     pool: str
     concurrency: int
+    stuck: int = 0
+    """Handlers that still run although their calls have ended. Each takes up a slot."""
+
+    def to_entry(self) -> dict[str, Any]:
+        # Released readers refuse a `worker` with another field, so new facts need a key beside it.
+        worker = asdict(self)
+        return {"health": {"stuck": worker.pop("stuck")}, "worker": worker}
+
+    @classmethod
+    def from_entry(cls, entry: dict[str, Any]) -> "WorkerStatus":
+        return from_values(cls, entry["worker"] | entry.get("health", {}))
 
 
 @dataclass(frozen=True)
@@ -48,22 +59,28 @@ def survey(address: Address) -> list[NodeStatus]:
 
 def check_broker(address: Address) -> None:
     """Fail if the broker cannot be used, and warn if it may evict calls."""
+    try:
+        connection.greet(address)
+    except connection.FAILURES as error:
+        raise connection.unavailable(address, error) from None
     survey(address)
     with contextlib.suppress(*connection.FAILURES), connection.client(address) as client:
         memory: Any = client.info("memory")
-        if memory["maxmemory"] and memory["maxmemory_policy"] != "noeviction":
+        # Managed servers leave out fields. One that hides its limit has a limit all the same.
+        policy = memory.get("maxmemory_policy", "noeviction")
+        if memory.get("maxmemory") != 0 and policy != "noeviction":
             log.warning(
                 "The broker at %s evicts keys when it is full (%s), which can make a call run "
                 "twice. Set its maxmemory-policy to noeviction.",
                 address,
-                memory["maxmemory_policy"],
+                policy,
             )
 
 
 def read_survey(reply: Any) -> list[NodeStatus]:
     nodes = []
     for name, members, depth, oldest_ms in sorted(reply):
-        workers = [from_values(WorkerStatus, json.loads(member)["worker"]) for member in members]
+        workers = [WorkerStatus.from_entry(json.loads(member)) for member in members]
         workers.sort(key=lambda worker: worker.name)
         if workers or depth:
             queue = name.decode()

@@ -26,7 +26,11 @@ def serve_node(*arguments: str) -> None:
         app.shares_command_line = worker.context_settings["ignore_unknown_options"] = True
     try:
         # app.worker_main() would drop the status, and a supervisor would miss a crash.
-        status = celery.main(["-A", __name__, "worker", *arguments], standalone_mode=False)
+        status = celery.main(
+            ["-A", __name__, "worker", *arguments],
+            standalone_mode=False,
+            auto_envvar_prefix="CELERY",
+        )
     except click.ClickException as error:
         raise SystemExit(f"Error: {error.format_message()}") from None
     if status:

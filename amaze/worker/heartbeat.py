@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 from amaze.protocol.codec import VERSION
@@ -16,21 +15,25 @@ class Heartbeat(PeriodicTask):
     def __init__(
         self,
         client: BrokerClient,
-        worker: WorkerStatus,
+        status: Callable[[], WorkerStatus],
         nodes: dict[str, dict[str, Any]],
         consuming: Callable[[], list[str]],
     ) -> None:
         self._client = client
         self._consuming = consuming
-        self._nodes = list(nodes)
-        # Released readers refuse a `worker` with another field, so new facts need a key beside it.
-        self._entry = json.dumps({"version": VERSION, "worker": asdict(worker), "nodes": nodes})
+        self._status = status
+        self._nodes = nodes
+        self._announced: WorkerStatus | None = None
+        self._entry = ""
 
     def announce(self) -> None:
         """From any thread, without waiting for the next tick."""
         self._client.io.submit(self.tick())
 
     async def tick(self, *, resync: bool = False) -> None:
+        if (status := self._status()) != self._announced:
+            entry = {"version": VERSION, **status.to_entry(), "nodes": self._nodes}
+            self._announced, self._entry = status, json.dumps(entry)
         queues = self._consuming()
         left = [queue for queue in self._nodes if queue not in queues]
         await self._client.commands.run(

@@ -43,7 +43,9 @@ def test_status_shows_workers_and_waiting_calls(amaze_cluster, start):
         "queue": "shop.clerk",
         "graph_id": "shop",
         "node_name": "clerk",
-        "workers": [{"name": "ada@shop", "pid": worker.pid, "pool": "asyncio", "concurrency": 7}],
+        "workers": [
+            {"name": "ada@shop", "pid": worker.pid, "pool": "asyncio", "concurrency": 7, "stuck": 0}
+        ],
         "depth": 0,
         "oldest_wait": None,
     }

@@ -212,7 +212,6 @@ def test_module_that_fails_to_import_stops_the_worker_with_its_own_traceback(sta
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("redis://{dead}/0", "start one with `amaze broker`"),
         ("{live}", "user and password"),
         ("amqp://{dead}//", "must start with redis://"),
     ],

@@ -17,7 +17,7 @@ from amaze.errors import BrokerUnavailable
 from amaze.protocol import keys
 from amaze.redis import address, connection
 from amaze.redis.address import Address
-from amaze.worker.celery import flower
+from amaze.worker.celery import flower, purge
 
 
 class _ListedConsumer(kombu.Consumer):
@@ -29,7 +29,12 @@ class _ListedConsumer(kombu.Consumer):
         """kombu would pop one message at a time, and crash on one that is not JSON."""
 
 
-class _DiscreetConnection(kombu.Connection):
+class _Connection(kombu.Connection):
+    def channel(self) -> Any:
+        channel = super().channel()
+        channel.queue_purge = lambda queue, **_: purge.purge(app.address, queue)
+        return channel
+
     def info(self) -> dict[str, Any]:
         """`celery inspect stats` and Flower show this, and Celery hides only the main password."""
         info: dict[str, Any] = super().info()
@@ -56,7 +61,7 @@ class _Control(Control):
 
 
 class _Messaging(AMQP):
-    Connection = _DiscreetConnection
+    Connection = _Connection
     Consumer = _ListedConsumer
 
 
@@ -157,6 +162,21 @@ def from_command_line(name: str, *, root: bool = False) -> Any:
     return None
 
 
+def from_user(name: str) -> Any:
+    """Like `from_command_line`, but a variable such as `CELERY_WORKER_POOL` counts too."""
+    context = click.get_current_context(silent=True)
+    if context and context.get_parameter_source(name) is ParameterSource.ENVIRONMENT:
+        return context.params[name]
+    return from_command_line(name)
+
+
+def _before_detaching(context: click.Context, *_: object) -> None:
+    if context.params["detach"]:
+        from amaze.worker.celery import startup
+
+        startup.check_before_detaching(app, context.params)
+
+
 def _use_broker(context: click.Context, option: click.Parameter, url: str | None) -> None:
     if url:
         os.environ["AMAZE_BROKER_URL"] = url
@@ -173,5 +193,11 @@ app.user_options["worker"].add(
         is_eager=True,
         expose_value=False,
         allow_from_autoenv=False,
+    )
+)
+# Celery has no hook before it detaches. Click calls back last for an option that nobody gives.
+app.user_options["worker"].add(
+    click.Option(
+        ["--before-detaching"], callback=_before_detaching, expose_value=False, hidden=True
     )
 )

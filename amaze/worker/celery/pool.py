@@ -12,6 +12,7 @@ import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from celery import signals
 from celery.concurrency.base import BasePool
 from celery.worker import state
 from greenlet import getcurrent, greenlet
@@ -27,7 +28,25 @@ class _Tracer(greenlet):
     """The greenlet in which Celery traces one task."""
 
 
-class AsyncioPool(BasePool):
+class OneProcessPool(BasePool):
+    """A pool in the worker's own process, whose size is only a count of slots."""
+
+    limit: int
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # Applications set up on this signal whichever process runs their tasks.
+        _, hostname = self.options["initargs"]
+        signals.worker_process_init.send(sender=hostname)
+
+    def grow(self, slots: int) -> None:
+        self.limit += slots
+
+    def shrink(self, slots: int) -> None:
+        self.limit -= slots
+
+
+class AsyncioPool(OneProcessPool):
     signal_safe = False
     body_can_be_buffer = True
 
@@ -47,9 +66,6 @@ class AsyncioPool(BasePool):
         # Polled, as the signal for a cold shutdown is handled on this same thread.
         while (self.expected or self._running) and state.should_terminate is None:
             time.sleep(0.02)
-
-    def terminate_job(self, pid: int, signal: object = None) -> None:
-        """There is no process to kill. A call is stopped through its record."""
 
     def _trace(self, target: Any, args: Any, accept: Any, callback: Any) -> None:
         try:

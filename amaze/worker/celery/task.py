@@ -6,7 +6,6 @@ from typing import Any
 import celery
 from celery.backends.base import DisabledBackend
 from celery.exceptions import Ignore
-from celery.worker import request
 
 from amaze import tracing
 from amaze.protocol import message, suspects
@@ -14,6 +13,7 @@ from amaze.redis import clients, scripts
 from amaze.redis.client import BrokerClient
 from amaze.worker.attempt import Attempt, ServedQueue
 from amaze.worker.celery import pool
+from amaze.worker.celery.request import CallRequest, TimeLimits
 
 CLAIMED = "amaze_attempt"
 """The header in which the consumer passes on an attempt that it has claimed already."""
@@ -23,22 +23,14 @@ class CallFailed(Exception):
     """Tells Celery and Flower the type of a handler's error. Its message may hold state."""
 
 
-class _Request(request.Request):
-    def on_failure(self, exc_info: Any, *args: Any, **kwargs: Any) -> Any:
-        """Report an ignored task as revoked, or Flower would show it as started for good.
-
-        If another attempt ends the call, Flower ranks its success or failure above "revoked".
-        """
-        if exc_info.type is Ignore and not self._already_revoked:
-            self.send_event("task-revoked", terminated=False, signum=None, expired=False)
-        return super().on_failure(exc_info, *args, **kwargs)
-
-
 class CallTask(celery.Task):
-    Request = _Request
+    Request = CallRequest
     acks_late = True
     throws = (CallFailed,)
     typing = False
+    # With None, Celery would fill these from its settings. The `Watchdog` enforces `limits`.
+    time_limit = soft_time_limit = 0
+    limits = TimeLimits()
 
     def __init__(self, app: Any, served: ServedQueue) -> None:
         self.name = served.handler.queue
