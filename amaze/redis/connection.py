@@ -69,7 +69,7 @@ def greet(address: Address) -> None:
     """Raise one of `FAILURES` unless the server answers, and is of a kind that can be a broker."""
     # In cluster mode, choosing another database would fail first, and hide the cause.
     with client(dataclasses.replace(address, db=0)) as blocking:
-        server.check(address, blocking.execute_command("HELLO", 3))  # type: ignore[no-untyped-call]
+        server.check(address, blocking.execute_command("HELLO", 3))
         blocking.ping()  # A server that is loading its data answers HELLO, and refuses this.
 
 

@@ -63,6 +63,15 @@ def test_time_limits_and_recycling_work_on_the_pool_that_the_variable_names(cons
     assert len({entry.pid for entry in rig.journal.entries("start")}) == 3
 
 
+def test_child_over_its_memory_limit_is_replaced_between_calls(console, rig):
+    console.worker("-c", 1, "--max-memory-per-child=1", pool="prefork")
+
+    first, second = (rig.start("quick").result()["pids"] for _ in range(2))
+
+    assert first != second
+    assert [entry.attempt for entry in rig.journal.entries("start")] == [1, 1]
+
+
 def test_celerys_settings_count_as_their_options_do(console, rig, tmp_path):
     settings = ("task.time_limit=1", "task.default_rate_limit=1/m", "worker.pool=threads")
     worker = console.worker("-B", "-s", tmp_path / "beat", "--without-heartbeat", "--", *settings)
