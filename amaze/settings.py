@@ -54,13 +54,18 @@ def run_log() -> str:
 
 
 def run_log_retention() -> dict[str, int]:
-    """For how many seconds records are kept, how many runs, and how many events of one run."""
+    """For how many seconds records are kept, how many bytes and runs, and events of one run."""
     days = min(_number("AMAZE_RUN_LOG_DAYS", "days", default=7), 3650)
     return {
         "keep": max(int(days * 86_400), 1),
+        "max_bytes": _budget("AMAZE_RUN_LOG_MB"),
         "max_runs": int(min(_number("AMAZE_RUN_LOG_MAX_RUNS", "runs", default=25_000), 10**9)),
         "max_events": 50_000,
     }
+
+
+def cache_bytes() -> int:
+    return _budget("AMAZE_CACHE_MB")
 
 
 def check() -> None:
@@ -70,6 +75,12 @@ def check() -> None:
     max_payload_bytes()
     run_log()
     run_log_retention()
+    cache_bytes()
+
+
+def _budget(name: str) -> int:
+    """A store's bytes. 0 leaves them to `redis/lua/budget.lua`, which sees the server's memory."""
+    return math.ceil(min(_number(name, "megabytes", default=0), 2**30) * 2**20)
 
 
 def _text(name: str) -> str:

@@ -6,7 +6,9 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
+from amaze import settings
 from amaze.protocol import keys
+from amaze.redis import scripts
 
 _STRIDE = 1000
 
@@ -49,10 +51,7 @@ class Entries:
         index = keys.CACHE_INDEX + queue
         # Counted first, so that a busy node cannot keep this going.
         for _ in range(math.ceil(self._client.zcard(index) / _STRIDE)):
-            if names := self._client.zrange(index, 0, _STRIDE - 1):
-                pipeline = self._client.pipeline()
-                pipeline.unlink(*(keys.CACHE_ENTRY + key for key in names))
-                pipeline.zrem(index, *names).execute()
+            scripts.CLEAR.evaluate(self._client, queue, str(_STRIDE))
 
     def get(self, key: str) -> tuple[bool, Any]:
         """Whether `put` or a node stored something under the key, and what."""
@@ -62,4 +61,5 @@ class Entries:
 
     def put(self, key: str, body: Any, ttl: float) -> None:
         """Store JSON apart from the nodes' entries, where it can never answer a call."""
-        self._client.set(keys.CACHE_PUT + key, json.dumps(body), px=math.ceil(ttl * 1000))
+        budget, milliseconds = str(settings.cache_bytes()), str(math.ceil(ttl * 1000))
+        scripts.PUT.evaluate(self._client, budget, key, json.dumps(body), milliseconds)

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 from amaze.protocol import keys
 from amaze.redis import scripts
 
-_ENDING = {
-    "event": "run-end",
-    "status": "failed",
-    "error": "The driver died, or exited, before the run ended.",
-    "error_kind": "proxy_block",
-}
+
+class LostRun(NamedTuple):
+    """A run that the log has as running, though its driver is dead."""
+
+    started_at: float
+    ended_at: float
+    """When its driver last gave a sign of life."""
 
 
 class Whereabouts(NamedTuple):
@@ -24,15 +25,10 @@ class Whereabouts(NamedTuple):
     """Seconds from its queueing until its claim, if it runs."""
 
 
-def fail_dead_runs(client: Any) -> None:
-    """Mark the runs of dead drivers as failed, which those drivers can no longer do."""
-    if not (drivers := scripts.DRIVERS.evaluate(client)):
-        return
-    _, dead = scripts.WATCH.evaluate(client, "[]", json.dumps(drivers))
-    if dead:
-        scripts.FAIL_RUNS.evaluate(
-            client, json.dumps(dict.fromkeys(dead, True)), json.dumps(_ENDING)
-        )
+def lost_runs(client: Any, only: str | None = None) -> dict[str, LostRun]:
+    """The lost runs by their ids. With `only`, no other run is looked at."""
+    found = scripts.LOST_RUNS.evaluate(client, *([] if only is None else [only]))
+    return {run_id: LostRun(float(start), float(end)) for run_id, start, end in found}
 
 
 def whereabouts(client: Any, call_ids: Sequence[str]) -> dict[str, Whereabouts]:

@@ -1,4 +1,7 @@
-"""Finds runs, and reads or adds to their events."""
+"""Finds runs, and reads or adds to their events.
+
+Reading writes nothing, so the run of a dead driver is shown as failed before the log says so.
+"""
 
 import json
 import time
@@ -11,14 +14,16 @@ from pydantic_core import from_json
 
 from amaze import settings
 from amaze.admin import liveness
-from amaze.admin.liveness import Whereabouts
+from amaze.admin.liveness import LostRun, Whereabouts
 from amaze.protocol import keys
 from amaze.redis import scripts
+from amaze.runlog.lost import ENDING
 
 STATUSES = ("running", "interrupted", "failed", "cancelled", "done")
 
 Event = dict[str, Any]
 
+_FAILED = keys.RUNS_BY_STATUS + "failed"
 _STRIDE = 2000
 _MOST_LOOKED_AT = 10_000
 
@@ -52,15 +57,13 @@ class Runs:
         self._client = client
 
     def get(self, run_id: str) -> Run | None:
-        meta = self._client.hgetall(keys.RUN + run_id)
-        if meta.get("status") == "running":
-            liveness.fail_dead_runs(self._client)
-            meta = self._client.hgetall(keys.RUN + run_id)
-        return _run(run_id, meta)
+        lost = liveness.lost_runs(self._client, run_id)
+        return _run(run_id, self._client.hgetall(keys.RUN + run_id), lost.get(run_id))
 
     def counts(self) -> dict[str, int]:
-        liveness.fail_dead_runs(self._client)
-        return {status: self._client.zcard(keys.RUNS_BY_STATUS + status) for status in STATUSES}
+        counts = {status: self._client.zcard(keys.RUNS_BY_STATUS + status) for status in STATUSES}
+        lost = min(len(liveness.lost_runs(self._client)), counts["running"])
+        return counts | {"running": counts["running"] - lost, "failed": counts["failed"] + lost}
 
     def page(
         self,
@@ -75,7 +78,7 @@ class Runs:
 
         A page comes up short when its filters rule out thousands of runs in a row.
         """
-        liveness.fail_dead_runs(self._client)
+        lost = liveness.lost_runs(self._client)
         filters = {
             keys.RUNS_BY_STATUS: status,
             keys.RUNS_BY_GRAPH: graph,
@@ -83,15 +86,23 @@ class Runs:
         }
         indexes = [prefix + value for prefix, value in filters.items() if value]
         narrowest, *others = sorted(indexes or [keys.RUNS], key=self._client.zcard)
-        stride = _STRIDE if others else size + 1
+        stride = _STRIDE if others or (lost and status == "running") else size + 1
         found: list[Cursor] = []
         for _ in range(_MOST_LOOKED_AT // _STRIDE):
             places = self._places(narrowest, before, stride)
+            if narrowest == _FAILED:
+                more = {Cursor(run.started_at, run_id) for run_id, run in lost.items()}
+                more = {place for place in more if before is None or place < before}
+                places = sorted(more.union(places), reverse=True)[:stride]
             before = places[-1] if len(places) == stride else None
             for index in others:
                 scores = places and self._client.zmscore(index, [each.run_id for each in places])
-                places = [each for each, score in zip(places, scores, strict=True) if score]
-            found += places
+                places = [
+                    place
+                    for place, score in zip(places, scores, strict=True)
+                    if score or (index == _FAILED and place.run_id in lost)
+                ]
+            found += [each for each in places if status != "running" or each.run_id not in lost]
             if len(found) > size or before is None:
                 break
         if len(found) > size:
@@ -99,7 +110,8 @@ class Runs:
         pipeline = self._client.pipeline(transaction=False)
         for place in found:
             pipeline.hgetall(keys.RUN + place.run_id)
-        runs = map(_run, (place.run_id for place in found), pipeline.execute())
+        ids = [place.run_id for place in found]
+        runs = map(_run, ids, pipeline.execute(), map(lost.get, ids))
         return [run for run in runs if run], before
 
     def events(self, run_id: str) -> list[Event]:
@@ -109,6 +121,8 @@ class Runs:
         events: list[Event] = from_json(f"[{','.join(fields[1] for _, fields in entries)}]")
         for event, (entry_id, _) in zip(events, entries, strict=True):
             event["id"] = entry_id
+        if lost := liveness.lost_runs(self._client, run_id).get(run_id):
+            events.append({**ENDING, "ts": lost.ended_at, "id": f"{lost.ended_at * 1000:.0f}-0"})
         return _in_order(events) if any("path" in event for event in events) else events
 
     def append(self, run_id: str, event: Event) -> str:
@@ -147,9 +161,11 @@ class Runs:
         return [Cursor(started_at, run_id) for run_id, started_at in rows]
 
 
-def _run(run_id: str, meta: dict[str, str]) -> Run | None:
+def _run(run_id: str, meta: dict[str, str], lost: LostRun | None) -> Run | None:
     if meta.get("v") != str(keys.RECORD_VERSION):
         return None
+    if lost and meta["status"] == "running":
+        meta = meta | ENDING | {"ended_at": repr(lost.ended_at)}
     return Run(
         run_id,
         meta["graph_id"],

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from amaze import settings
 from amaze.cache.key import CacheKey
 from amaze.protocol import keys
 from amaze.protocol.codec.preview import preview
@@ -22,6 +23,7 @@ class CacheStore(PeriodicTask):
 
     def __init__(self, client: BrokerClient) -> None:
         self._client = client
+        self._budget = settings.cache_bytes()
         self._used: dict[str, Future[Any]] = {}
 
     def is_used(self, queue: str) -> Future[Any]:
@@ -40,7 +42,8 @@ class CacheStore(PeriodicTask):
 
     def remember(self, key: CacheKey, version: str, ttl: float, head: bytes, value: object) -> None:
         entry = (keys.RECORD_VERSION, key.queue, key.digest, version, math.ceil(ttl * 1000), head)
-        self._client.io.submit(self._try(scripts.REMEMBER, *entry, to_json(preview(value))))
+        shown = to_json(preview(value))
+        self._client.io.submit(self._try(scripts.REMEMBER, self._budget, *entry, shown))
 
     async def _look_up(self, queue: str, digest: str) -> bytes | None:
         entry = await self._try(scripts.LOOK_UP, queue, digest)

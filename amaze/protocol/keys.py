@@ -45,12 +45,17 @@ MINUTE = "amaze:minute:"  # "<minute since the epoch>:<queue>": hash of that min
 FAILURES = "amaze:failures"  # zset of causes of failure, by when they last occurred
 FAILURE = "amaze:failure:"  # cause: hash of v, count, first_at, run_id, graph_id and the last event
 LAST_BATCH = "amaze:logged:"  # process: string, the number of the last batch that it wrote
+SWEPT = "amaze:swept"  # string, there for a minute after a process looked for dead drivers' runs
 
 # The cache.
 CACHE_TERMS = "amaze:cached:"  # queue: hash of the `version` and `ttl` that its workers declare
 CACHE_ENTRY = "amaze:cache:"  # entry: hash of v, queue, version, stored_at, outcome and preview
 CACHE_INDEX = "amaze:cache-index:"  # queue: zset of its entries, by when they expire
 CACHE_PUT = "amaze:cache-put:"  # any text: string, JSON stored over HTTP, which no call reads
+
+# The byte budgets. A store is `cache` or `run-log`.
+SIZES = "amaze:sizes:"  # store: hash of each record's bytes by its key, and their `total`
+AGES = "amaze:ages:"  # store: zset of those keys, the oldest first
 
 PROBE = "amaze:probe"  # never written: reading it shows whether a server has a command
 

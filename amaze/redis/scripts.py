@@ -27,7 +27,7 @@ def _read(name: str) -> str:
     return re.sub(r"\bkeys\.(\w+)", lambda match: f"'{getattr(keys, match[1])}'", source)
 
 
-_PRELUDE = _read("prelude").split("\n\n")
+_PRELUDE = [part for name in ("prelude", "budget") for part in _read(name).split("\n\n")]
 
 
 def _with_prelude(body: str) -> str:
@@ -90,9 +90,11 @@ EXPIRE = Script("worker/expire")
 ENDED = Script("worker/ended", flags="no-writes")
 
 APPEND = Script("runlog/append", flags="")
-DRIVERS = Script("runlog/drivers", flags="no-writes")
+LOST_RUNS = Script("runlog/lost_runs", flags="no-writes")
 FAIL_RUNS = Script("runlog/fail_runs")
 
 LOOK_UP = Script("cache/look_up", flags="no-writes")
 REMEMBER = Script("cache/remember", flags="")
+PUT = Script("cache/put", flags="")
+CLEAR = Script("cache/clear")
 DECLARE = Script("cache/declare")

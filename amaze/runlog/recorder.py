@@ -62,7 +62,7 @@ class Recorder(GraphCallbackHandler):
         self._questions: list[Any] | None = None
         self._node_errors: set[tuple[type, int]] = set()
         """The type and id of each error that a node reported. The errors themselves hold state."""
-        self._add: Callable[[tuple[Run, dict[str, Any]]], None] = lambda entry: None
+        self._add: Callable[[Run, dict[str, Any]], None] = lambda run, event: None
 
     @contextlib.contextmanager
     def continuing(self, run_id: str, trace_id: str) -> Iterator[None]:
@@ -132,7 +132,7 @@ class Recorder(GraphCallbackHandler):
         event = {"event": "node-enter", "status": "running", "ts": step.began, **step.facts}
         if step.state is not None:
             event["state"] = step.state
-        self._add((self.run, event))
+        self._add(self.run, event)
 
     def _leave(self, step: Step, name: str, ending: dict[str, Any]) -> None:
         if step.cached:
@@ -143,7 +143,7 @@ class Recorder(GraphCallbackHandler):
         event = {"event": name, "ts": now, "seconds": now - step.began, **step.facts}
         if "queue" in event:
             event["wait"] = max(event["seconds"] - step.results.get("seconds", event["seconds"]), 0)
-        self._add((self.run, event | step.results | ending))
+        self._add(self.run, event | step.results | ending)
 
     def _start_run(self, inputs: Any, metadata: dict[str, Any]) -> None:
         run, now = self.run, time.time()
@@ -162,14 +162,14 @@ class Recorder(GraphCallbackHandler):
             }
             if (thread_id := metadata.get("thread_id")) is not None:
                 run.meta["thread_id"] = clipped(thread_id, ID_LENGTH)
-            self._add((run, {"event": "run-start", "status": "running", "ts": now}))
+            self._add(run, {"event": "run-start", "status": "running", "ts": now})
 
     def _end_run(self, ending: dict[str, Any]) -> None:
         now = time.time()
         texts = {k: v if k != "question" else to_json(v).decode() for k, v in ending.items()}
         texts = {k: v for k, v in texts.items() if k not in ("traceback", "error_type")}
         self.run.meta = {**self.run.meta, **texts, "ended_at": repr(now)}
-        self._add((self.run, {"event": "run-end", "ts": now, **ending}))
+        self._add(self.run, {"event": "run-end", "ts": now, **ending})
         self._close()
 
     def _open(self) -> None:

@@ -61,3 +61,8 @@ def chat(state):
 @remote_node(graph_id="memo", cache_ttl=600)
 def forget(state):
     return {"messages": [RemoveMessage(state["messages"][0].id)]}
+
+
+@remote_node(graph_id="memo", cache_ttl=600)
+async def bulky(state):
+    return {"stamp": stamp().ljust(50_000)}

@@ -12,6 +12,7 @@ import redis
 
 from amaze import admin
 from amaze.redis import clients
+from amaze.runlog import lost
 from tests.records.logged_nodes import NODES, chain, local, named, wait_for
 
 DRIVER = """
@@ -64,9 +65,35 @@ def test_run_whose_driver_was_killed_does_not_stay_running(runs, driver):
     assert names(runs.events("script")) == ["run-start", "node-enter", "run-end"]
 
 
-def test_driver_that_was_only_frozen_has_the_last_word(runs, driver):
+def test_reading_a_dead_drivers_run_writes_nothing(amaze_cluster, runs, driver):
+    runs.append("failed later", {"event": "run-end", "status": "failed", "graph_id": "log"})
+    driver.kill()
+    driver.wait()
+    with redis.Redis.from_url(amaze_cluster.url) as client:
+        # The broker has then taken all that the driver sent.
+        wait_for(lambda: not client.pubsub_channels("amaze:alive:*"))
+        changes = client.info("persistence")["rdb_changes_since_last_save"]
+
+        wait_for(lambda: runs.get("script").status == "failed")
+        assert (runs.counts()["running"], runs.counts()["failed"]) == (0, 2)
+        for filters in ({}, {"status": "failed"}, {"status": "failed", "graph": "log"}):
+            (newer,), before = runs.page(1, **filters)
+            (older,), _ = runs.page(1, before=before, **filters)
+            assert (newer.run_id, older) == ("failed later", runs.get("script"))
+        assert runs.events("script")[-1]["ts"] == older.ended_at
+        admin.nodes()
+
+        assert client.info("persistence")["rdb_changes_since_last_save"] == changes
+
+
+def test_driver_that_was_only_frozen_has_the_last_word(amaze_cluster, runs, driver, monkeypatch):
+    monkeypatch.setattr(lost, "SWEEP_EVERY", 1)
     driver.send_signal(signal.SIGSTOP)
-    wait_for(lambda: runs.get("script").status == "failed")
+    # Any process that writes the run log ends the runs of dead drivers there.
+    chain(None, local).invoke({})
+    with redis.Redis.from_url(amaze_cluster.url) as client:
+        wait_for(lambda: client.hget("amaze:run:script", "status") == b"failed")
+    assert names(runs.events("script")) == ["run-start", "node-enter", "run-end"]
     driver.send_signal(signal.SIGCONT)
     driver.communicate()
     assert (runs.get("script").status, runs.counts()["failed"]) == ("done", 0)

@@ -8,6 +8,10 @@ if batch.process then
   redis.call('SET', mark, batch.number, 'EX', 3600)
 end
 
+local budget = budget_of('run-log', batch.max_bytes)
+-- The size of each record that this batch changes, by its key.
+local sizes = {}
+
 local indexes = {}
 local function index(key, score, member)
   redis.call('ZADD', key, score, member)
@@ -32,6 +36,7 @@ local function link_to_interrupted(id, meta)
   end
 end
 
+-- Returns by how many bytes the run has grown.
 local function write_meta(id, meta)
   local key = keys.RUN .. id
   local started_at, lost, driver = unpack(redis.call('HMGET', key, 'started_at', 'lost', 'driver'))
@@ -44,8 +49,9 @@ local function write_meta(id, meta)
   elseif meta.thread_id then
     link_to_interrupted(id, meta)
   end
-  local fields = {}
+  local fields, bytes = {}, 0
   for name, value in pairs(meta) do
+    bytes = bytes + #value
     fields[#fields + 1] = name
     fields[#fields + 1] = value
   end
@@ -54,22 +60,52 @@ local function write_meta(id, meta)
   index(keys.RUNS_BY_STATUS .. meta.status, meta.started_at, id)
   index(keys.RUNS_BY_GRAPH .. meta.graph_id, meta.started_at, id)
   if meta.thread_id then index(keys.RUNS_BY_THREAD .. meta.thread_id, meta.started_at, id) end
+  -- An ending adds its error or question. Redis spreads out a hash that has such a long value.
+  if not started_at then return weight(bytes + 4 * #id, meta.thread_id and 600 or 300) end
+  local ending = meta.error or meta.question
+  return ending and weight(#ending, 700) or 0
+end
+
+local function weight_of_event(event) return weight(#event, 20) end
+
+-- Drops a long run's oldest events, so that it cannot push out all other runs. Returns its size.
+local function shorten(events, size)
+  -- No event is smaller than a byte, so a small run need not be counted.
+  local excess = size > batch.max_events and redis.call('XLEN', events) - batch.max_events or 0
+  for _ = 1, 40 do
+    if size <= budget / 2 and excess <= 0 then break end
+    local oldest = redis.call('XRANGE', events, '-', '+', 'COUNT', 101)
+    local kept = 1
+    while kept < #oldest and (size > budget / 2 or excess > 0) do
+      size, excess, kept = size - weight_of_event(oldest[kept][2][2]), excess - 1, kept + 1
+    end
+    if kept == 1 then break end
+    redis.call('XTRIM', events, 'MINID', oldest[kept][1])
+  end
+  -- The events of a released worker were never added to the size.
+  return math.max(size, 1)
 end
 
 local last
 for _, run in ipairs(batch.runs) do
-  local events = keys.EVENTS .. run.id
-  if run.meta then write_meta(run.id, run.meta) end
+  local key, events = keys.RUN .. run.id, keys.EVENTS .. run.id
+  local size = sizes[key] or tonumber(redis.call('HGET', keys.SIZES .. 'run-log', key))
+    -- A stream takes its memory in blocks of 4 kB.
+    or weight(3 * #key, 4400)
+  if run.meta then size = size + write_meta(run.id, run.meta) end
   for _, event in ipairs(run.events) do
-    last = redis.call('XADD', events, 'MAXLEN', '~', batch.max_events, '*', 'json', event)
+    last = redis.call('XADD', events, '*', 'json', event)
+    size = size + weight_of_event(event)
   end
+  sizes[key] = shorten(events, size)
   redis.call('EXPIRE', events, keep)
-  redis.call('EXPIRE', keys.RUN .. run.id, keep)
+  redis.call('EXPIRE', key, keep)
 end
 
 for _, graph in ipairs(batch.graphs) do
   redis.call('SET', keys.GRAPH .. graph.id, graph.json, 'EX', keep)
   redis.call('SET', keys.TOPOLOGY .. graph.digest, graph.json, 'EX', keep + 86400)
+  sizes[keys.TOPOLOGY .. graph.digest] = weight(#graph.json, 400)
   index(keys.GRAPHS, written_at, graph.id)
 end
 
@@ -91,6 +127,7 @@ for _, failure in ipairs(batch.failures) do
   redis.call('HSETNX', key, 'first_at', written_at)
   redis.call('HINCRBY', key, 'count', 1)
   redis.call('EXPIRE', key, keep)
+  sizes[key] = weight(#failure.event, 1000)
   index(keys.FAILURES, written_at, failure.cause)
 end
 
@@ -107,14 +144,33 @@ local function oldest_beyond(key, cap)
   return members
 end
 
+local function delete(key)
+  local id, cause = named_by(keys.RUN, key), named_by(keys.FAILURE, key)
+  if id then
+    unindex(id)
+    redis.call('ZREM', keys.RUNS, id)
+    redis.call('UNLINK', keys.EVENTS .. id)
+  elseif cause then
+    redis.call('ZREM', keys.FAILURES, cause)
+  end
+  redis.call('UNLINK', key)
+end
+
+-- Records rank by their expiry, so the oldest is the one that has gone longest without an event.
+account('run-log', sizes, time[1] + time[2] / 1e6 + keep, keep * 1000)
+local expired = redis.call('ZRANGE', keys.AGES .. 'run-log', 0, time[1], 'BYSCORE', 'LIMIT', 0, 2000)
+for _, key in ipairs(expired) do close_account('run-log', key) end
+
 -- A worker only adds to its drivers' runs, so its own cap has no say.
 if indexes[keys.RUNS] then
   for _, id in ipairs(oldest_beyond(keys.RUNS, batch.max_runs)) do
-    unindex(id)
-    redis.call('UNLINK', keys.RUN .. id, keys.EVENTS .. id)
+    delete(keys.RUN .. id)
+    close_account('run-log', keys.RUN .. id)
   end
 end
 for _, cause in ipairs(oldest_beyond(keys.FAILURES, 1000)) do
-  redis.call('UNLINK', keys.FAILURE .. cause)
+  delete(keys.FAILURE .. cause)
+  close_account('run-log', keys.FAILURE .. cause)
 end
+make_room('run-log', budget, delete)
 return last

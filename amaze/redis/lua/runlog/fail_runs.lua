@@ -1,18 +1,16 @@
--- Ends the running runs of dead drivers with the given `run-end` event, whose id is kept in the
--- run's field `lost`.
-local dead, ending = cjson.decode(ARGV[4]), cjson.decode(ARGV[5])
+-- Ends runs that `lost_runs.lua` found with the given `run-end` event, whose id is kept in the
+-- run's field `lost`. Each run's id is followed by the time of its end.
+local ending = cjson.decode(ARGV[4])
 local running, failed = keys.RUNS_BY_STATUS .. 'running', keys.RUNS_BY_STATUS .. 'failed'
 
-for _, id in ipairs(redis.call('ZRANGE', running, 0, 9999)) do
+for i = 5, #ARGV, 2 do
+  local id = ARGV[i]
   local key, events = keys.RUN .. id, keys.EVENTS .. id
-  local driver, started_at = unpack(redis.call('HMGET', key, 'driver', 'started_at'))
-  if driver and dead[driver] then
+  local status, driver, started_at = unpack(redis.call('HMGET',
+    key, 'status', 'driver', 'started_at'))
+  if status == 'running' and driver and silence(driver) then
     local keep = redis.call('PTTL', key)
-    -- It ended when its driver last gave a sign of life, not when someone came to look.
-    local last = redis.call('XREVRANGE', events, '+', '-', 'COUNT', 1)[1]
-    local renewed = string.match(redis.call('GET', keys.LEASE .. driver) or '', '^%d+')
-    local written = last and string.match(last[1], '^%d+')
-    ending.ts = math.max(started_at, (renewed or 0) / 1000, (written or 0) / 1000) + 0.001
+    ending.ts = tonumber(ARGV[i + 1])
     local lost = redis.call('XADD', events, '*', 'json', cjson.encode(ending))
     redis.call('HSET', key, 'status', 'failed', 'error', ending.error,
       'error_kind', ending.error_kind, 'ended_at', ending.ts, 'lost', lost)
