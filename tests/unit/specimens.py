@@ -90,3 +90,21 @@ def lossy():
         "lossy": BestEffort([object(), httpx.Response(503, content=b"busy", request=request)]),
         "sparse": DropUnsendable("config", {"kept": 1, "live": object()}),
     }
+
+
+PAIRS = [
+    lambda v: [v, v],
+    lambda v: (v, [v]),
+    lambda v: {"a": v, "b": v},
+    lambda v: {1: v, 2: v},
+    lambda v: Note(body=v, more=v),
+    lambda v: Box([v, v]),
+    lambda v: Pair(v, v),
+]
+
+
+def doubled(pair, times=40, value=0):
+    """A few objects in memory, which hold `value` 2**times times."""
+    for _ in range(times):
+        value = pair(value)
+    return value

@@ -20,11 +20,11 @@ from langgraph.types import Command, Interrupt, Overwrite, Send
 from amaze import register_type
 from amaze.errors import ConfigurationError, PayloadTooLarge, UnreadableMessage, UnserializableValue
 from amaze.protocol import codec
-from amaze.protocol.codec import Payload, conversions, tree
+from amaze.protocol.codec import Payload, conversions, encoder, tree
 from amaze.protocol.codec.blobs import LARGE
 from amaze.protocol.codec.tree import BestEffort, DropUnsendable, Placeholder
 from tests.unit.crossing import cross, dump, exact, load, renamed
-from tests.unit.specimens import Box, Note
+from tests.unit.specimens import PAIRS, Box, Note, doubled
 
 
 class Memo(Note):
@@ -219,6 +219,40 @@ def test_oversized_value_is_refused_before_it_is_packed(monkeypatch, make):
         assert tracemalloc.get_traced_memory()[1] < 4 * 2**20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        *(functools.partial(doubled, pair) for pair in PAIRS),
+        lambda: doubled(lambda v: [v, v], 25, [0.5] * 3),
+        lambda: ["\N{GRINNING FACE}" * 60_000] * 4000,
+        lambda: [{"k" * 2**20: None}] * 1000,
+        lambda: [["x" * LARGE] * 1000] * 10_000,
+        lambda: [Note(body="x" * 200)] * 2_000_000,
+        lambda: [ValueError("x" * 2**20)] * 1000,
+    ],
+)
+def test_value_that_is_oversized_through_what_it_shares_is_refused_in_little_memory(
+    monkeypatch, make
+):
+    # Tracing memory is slow, so the watch for shared objects starts sooner.
+    monkeypatch.setattr(encoder, "_WATCHED_BYTES", 1000)
+    value = make()
+    tracemalloc.start()
+    try:
+        with pytest.raises(PayloadTooLarge, match="256 MB"):
+            dump(value)
+        assert tracemalloc.get_traced_memory()[1] < 10 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_shared_objects_cross_up_to_the_very_limit(monkeypatch):
+    value = ["x" * 60_000] * 5 + [doubled(pair, 6, [0.5, "é", 300]) for pair in PAIRS]
+    body = msgpack.unpackb(dump(value, sharing=False).head)[2]
+    monkeypatch.setenv("AMAZE_MAX_PAYLOAD_MB", str(len(body) / 2**20))
+    assert exact(cross(value)) == exact(value)
 
 
 @pytest.mark.parametrize("wrap", [lambda v: [v], lambda v: {1: v}, Box, lambda v: Note(body=v)])

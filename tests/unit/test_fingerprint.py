@@ -5,9 +5,10 @@ import sys
 import pydantic
 import pytest
 
+from amaze.cache.key import CacheKey
 from amaze.protocol.codec.fingerprint import fingerprint
 from tests.unit.crossing import cross
-from tests.unit.specimens import Box, Colour, Note, lossless
+from tests.unit.specimens import PAIRS, Box, Colour, Note, doubled, lossless
 
 PROGRAM = """
 from amaze.protocol.codec.fingerprint import fingerprint
@@ -61,3 +62,18 @@ def test_subclass_of_a_built_in_counts_by_its_content_and_attributes():
 
     values = [Masked("a"), Masked("b"), Rows("a"), Rows("b")]
     assert len(set(map(fingerprint, values))) == len(values)
+
+
+@pytest.mark.parametrize("pair", PAIRS)
+def test_value_that_shares_its_parts_is_digested_without_being_written_out(pair):
+    def key_of(leaf):
+        # The text makes the value heavy at once, which saves the test the walk up to that point.
+        return CacheKey("g.n", ["x" * 8_000_000, doubled(pair, 30, leaf)], None, {}).digest
+
+    assert key_of(0) == key_of(0) != key_of(1)
+
+
+def test_heavy_values_that_are_equal_agree_whatever_they_share():
+    rows = [{"text": "x" * 60_000, "numbers": list(range(30))}] * 200
+    assert fingerprint(rows) == fingerprint(cross(rows)) != fingerprint(rows[1:])
+    assert fingerprint(["x" * 2**20] * 100_000)

@@ -24,7 +24,11 @@ class CacheLookup(Middleware):
         self._key = CacheKey(call.queue, job.input, job.config.context, configurable)
         if self._resumed or not await call.events.wait(self._store.is_used(call.queue), _PATIENCE):
             return None
-        if head := await call.events.wait(self._store.look_up(self._key), _PATIENCE):
+        try:
+            found = self._store.look_up(self._key)
+        except RecursionError:
+            return None  # Digesting a value takes more of the stack than packing it.
+        if head := await call.events.wait(found, _PATIENCE):
             # An entry with a class that this process lacks is as good as none.
             with contextlib.suppress(AmazeGraphError):
                 return call.dispatcher.outcome_in(Payload(head))
@@ -39,7 +43,7 @@ class CacheLookup(Middleware):
             return
         call.facts["cache_miss"] = True
         value = self._key.shareable(outcome.value)
-        with contextlib.suppress(AmazeGraphError):
+        with contextlib.suppress(AmazeGraphError, RecursionError):
             head = Outcome(value, writes=outcome.writes).pack(to="the cache").payload.head
             if not self._key.is_echoed_in(head):
                 self._store.remember(self._key, *outcome.cache, head, value)

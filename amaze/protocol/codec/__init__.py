@@ -61,7 +61,7 @@ def dump(values: Mapping[str, Any], *, to: str, sharing: bool = True) -> Payload
     try:
         for name, value in values.items():
             encoded[name] = encoder.encode(value)
-        encoder.spend(0)
+        encoder.check_size(encoded)
     except TooLarge:
         raise _too_large(to, limit) from None
     except TooDeep as refusal:

@@ -26,6 +26,10 @@ class Additions:
         self._fields[id(node)] = node, list(fields)
         return node
 
+    def to(self, node: Tree) -> list[Tree]:
+        added = self._fields.get(id(node))
+        return added[1] if added else []
+
     def row(self, name: ClassName) -> Tree:
         row, more = list(name[:_RELEASED_ROW]), name[_RELEASED_ROW:]
         return self.add(row, *more) if any(more) else row

@@ -1,6 +1,8 @@
 """Turns a value into the tagged tree."""
 
 import functools
+import itertools
+import operator
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from enum import Enum, Flag
@@ -21,6 +23,7 @@ from amaze.protocol.codec import (
 )
 from amaze.protocol.codec.additions import Additions
 from amaze.protocol.codec.blobs import LARGE, Blob, share
+from amaze.protocol.codec.size import packed_size
 from amaze.protocol.codec.tree import (
     BestEffort,
     DropUnsendable,
@@ -36,6 +39,12 @@ _SMALLEST, _LARGEST = -(2**63), 2**64 - 1
 _RELATIVES = 200
 """How many contexts and live objects of one error are followed, as each may lead to all."""
 
+# A value can hold one object many times over, and so be far larger packed than in memory. Looking
+# for that costs time, so it starts once a message has this many bytes or a list this many items.
+_WATCHED_BYTES, _WATCHED_ITEMS = 2**18, 2**20
+_UNDERCOUNT = 32
+"""The packed size is at most so many times the count: a float counts as 1 byte and takes 9."""
+
 
 class TooLarge(Exception):
     """The value is past the size limit."""
@@ -49,7 +58,10 @@ class Encoder:
         self.blobs: dict[str, Blob] = {}
         self.dropped: list[str] = []
         self.additions = Additions()
-        self._room = limit
+        self._limit = self._room = limit
+        self._watch_below = limit - _WATCHED_BYTES
+        self._encoded: dict[tuple[int, ...], tuple[object, Tree, float]] = {}
+        self._repeated: set[int] = set()
         self._sharing = sharing
         self._tolerant = False
         self._open_errors: list[BaseException] = []
@@ -59,7 +71,7 @@ class Encoder:
         # The large values seen so far, by id. Each is kept, so that no other can take its id.
         self._known: dict[int, tuple[str | bytes, Tree]] = {}
 
-    def encode(self, value: Any, depth: int = 0) -> Tree:
+    def encode(self, value: Any, depth: int = 0, *, is_new: bool = False) -> Tree:
         cls: Any = type(value)
         if cls is str or cls is bytes:
             if (size := len(value)) >= LARGE:
@@ -74,6 +86,8 @@ class Encoder:
             return [tree.BIG_INT, self._inline(hex(value))]
         if depth >= tree.MAX_DEPTH:
             raise TooDeep
+        if self._room < self._watch_below and not is_new:
+            return self._encode_once(value, depth)
         try:
             if method := _BY_TYPE.get(cls):
                 return method(self, value, depth + 1)
@@ -92,6 +106,39 @@ class Encoder:
         if self._room < 0:
             raise TooLarge
 
+    def check_size(self, root: Tree) -> None:
+        """Refuse a finished tree that is past the limit, before packing takes that much memory."""
+        self.spend(0)
+        may_be_past = (self._limit - self._room) * _UNDERCOUNT > self._limit
+        if may_be_past and self._packed_size(root) > self._limit:
+            raise TooLarge
+
+    def _packed_size(self, node: Tree) -> int:
+        return packed_size(node, self._repeated, self.additions)
+
+    def _encode_once(self, value: Any, depth: int) -> Tree:
+        """An object that comes again counts again, but gets the node that it got before."""
+        place = id(value), depth, self._tolerant, self._in_other_state, *map(id, self._open_errors)
+        if known := self._encoded.get(place):
+            self._repeated.add(id(known[1]))
+            self.spend(int(known[2]))
+            return known[1]
+        room = self._room
+        node = self.encode(value, depth, is_new=True)
+        # Remembering each of millions of small objects would take more memory than they do.
+        if len(self._encoded) < 50_000 or room - self._room >= 256:
+            # The value is kept, so that no other can take its id.
+            self._encoded[place] = value, node, room - self._room
+        return node
+
+    def _check_copies(self, items: Collection[Any], depth: int) -> None:
+        """Refuse `[item] * 50_000_000` without a step for each copy."""
+        first, room = next(iter(items)), self._room
+        copies = sum(map(operator.is_, items, itertools.repeat(first)))
+        if copies * self._packed_size(self.encode(first, depth)) > self._limit:
+            raise TooLarge
+        self._room = room
+
     def _inline(self, value: str | bytes) -> Tree:
         self.spend(len(value))
         return value
@@ -100,6 +147,7 @@ class Encoder:
         if not self._sharing:
             return self._inline(value)
         if known := self._known.get(id(value)):
+            self.spend(len(known[1][1]))
             return known[1]
         self.spend(len(value))
         blob = share(value)
@@ -117,6 +165,8 @@ class Encoder:
         self.spend(len(items))
         encoded: list[Tree] = [_SEQUENCE_TAGS[type(items)]]
         try:
+            if len(items) > _WATCHED_ITEMS:
+                self._check_copies(items, depth)
             for item in items:
                 encoded.append(item if type(item) is float else self.encode(item, depth))
         except Refusal as refusal:
@@ -130,6 +180,7 @@ class Encoder:
             for key, item in entries.items():
                 if type(key) is not str:
                     return self._pairs(entries, depth, done=encoded)
+                self._room -= len(key)
                 encoded[key] = item if type(item) in _ATOMS else self.encode(item, depth)
         except Refusal as refusal:
             if type(key) is str:
@@ -151,6 +202,7 @@ class Encoder:
         encoded = {}
         try:
             for name, item in attributes.items():
+                self._room -= len(name)
                 encoded[name] = None if item is None else self.encode(item, depth)
         except Refusal as refusal:
             raise refusal.under_attribute(name) from None
@@ -205,7 +257,7 @@ class Encoder:
             added["state"] = {}
             tolerant, self._tolerant, self._in_other_state = self._tolerant, False, True
             for name, item in state.items():
-                room, blobs = self._room, dict(self.blobs)
+                room, blobs, remembered = self._room, dict(self.blobs), len(self._encoded)
                 try:
                     encoded = self.encode(item, depth)
                     self.spend(0)
@@ -213,6 +265,8 @@ class Encoder:
                 except (Refusal, TooLarge):
                     self._room, self.blobs = room, blobs
                     self._known.clear()
+                    while len(self._encoded) > remembered:
+                        self._encoded.popitem()
             self._tolerant, self._in_other_state = tolerant, False
         return self.additions.add(node, added) if added else node
 
@@ -230,7 +284,7 @@ class Encoder:
             node = [
                 tree.EXCEPTION,
                 [self.additions.row(name) for name in exceptions.lineage(error)],
-                self._hide(exceptions.text_of(error)),
+                self._inline(self._hide(exceptions.text_of(error))),
                 [encode(argument, depth) for argument in exceptions.arguments(error)],
                 {
                     name: self._best_effort(BestEffort(self._hide(item)), depth)
