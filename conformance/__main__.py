@@ -48,8 +48,11 @@ def _plain_failures(directory: Path, failed: list[str]) -> list[str]:
     if not failed:
         return []
     print(f"Running the {len(failed)} that failed with plain nodes", flush=True)
-    results = runner.run(directory, failed, broker_url=None)
-    tests = [test for test, result in results.items() if result.outcome != "passed"]
+    tests = failed
+    # One test that is left out by bad luck would bring the count below its floor.
+    for _ in range(_REPEATS):
+        results = runner.run(directory, tests, broker_url=None) if tests else {}
+        tests = [test for test, result in results.items() if result.outcome != "passed"]
     for test in tests:
         print(f"Not counted, as it fails on plain LangGraph: {test}")
     return tests

@@ -9,7 +9,8 @@ from conformance.results import Result
 
 LIST = Path(__file__).with_name("expected_failures.toml")
 
-_LEAST_CROSSED = 1050
+_LEAST_CROSSED = 1551
+"""As many as cross today, so that none can drop out unseen. Raise it when more do."""
 _LEAST_SHARE = 0.985
 _MOST_ON_A_REPEAT = 8
 

@@ -23,14 +23,14 @@ def test_listed_test_that_passes_fails_the_run():
 
 
 def test_listed_test_that_is_gone_fails_the_whole_run():
-    results = dict.fromkeys(map(str, range(1050)), PASSED)
+    results = dict.fromkeys(map(str, range(1551)), PASSED)
     [complaint] = Verdict(results, {"a"}).complaints(whole_suite=True)
     assert "is gone" in complaint
 
 
 def test_too_few_tests_or_too_many_listed_ones_miss_the_target():
-    listed = dict.fromkeys("abcdefghijklmnopq", FAILED)
-    for passes, failures in [(1049, {}), (1050, listed)]:
+    listed = dict.fromkeys("abcdefghijklmnopqrstuvwx", FAILED)
+    for passes, failures in [(1550, {}), (1551, listed)]:
         results = dict.fromkeys(map(str, range(passes)), PASSED) | failures
         [complaint] = Verdict(results, failures).complaints(whole_suite=True)
         assert "target" in complaint
