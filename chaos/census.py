@@ -1,63 +1,85 @@
-"""What Redis and the processes hold while no run is under way."""
+"""What Redis and the processes hold once no run is under way. Counting it changes nothing."""
 
-import time
 from collections import Counter
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import psutil
 import redis
 
-from amaze.local.cluster import Worker
+from amaze.protocol import keys
+from chaos.fleet import Fleet
 
-_OF_CALLS = ("call", "value", "task", "held", "running")
-_OF_PROCESSES = ("lease", "inbox", "member", "workers", "nodes")
-_SETTLE_SECONDS = 10
 _MB = 2**20
+_RESULT_SECONDS = 300
+_OF_CALLS = (keys.CALL, keys.BLOB, keys.LATEST_CALL)
+_OF_QUEUES = (keys.HELD, keys.RUNNING, "chaos.")
 
 
-class Census(NamedTuple):
-    keys: Counter[str]
-    without_expiry: int
-    redis_mb: float
-    redis_mb_without_history: float
-    driver_mb: float
-    worker_mb: float
+class Memory(NamedTuple):
+    """In MB. The processes are the two that no fault ends."""
+
+    redis: float
+    driver: float
+    worker: float
 
 
-def take(url: str, workers: Sequence[Worker]) -> Census:
-    """Deletes the history, which would expire by itself, to see what else takes up memory."""
+@dataclass
+class Census:
+    results: int = 0
+    """Celery's results of released calls, which expire within five minutes."""
+    orphans: Counter[str] = field(default_factory=Counter)
+    """By prefix, the keys of calls that no live driver has. They expire within an hour."""
+    orphans_mb: float = 0
+    leaked: list[str] = field(default_factory=list)
+    """The keys of live drivers' calls, of queues and of limits, and results that last too long."""
+    without_expiry: list[str] = field(default_factory=list)
+
+
+def redis_mb(url: str) -> float:
+    client: Any
+    with redis.Redis.from_url(url) as client:
+        memory = client.info("memory")
+    buffers = memory["mem_clients_normal"] + memory["mem_aof_buffer"]
+    return float(memory["used_memory"] - buffers) / _MB
+
+
+def memory_of(fleet: Fleet) -> Memory:
+    resident = {
+        post.side: psutil.Process(post.holder.pid).memory_info().rss / _MB
+        for post in fleet.posts
+        if post.is_spared
+    }
+    return Memory(redis_mb(fleet.cluster.url), resident["driver"], resident["worker"])
+
+
+def take(url: str) -> Census:
+    census = Census()
     client: Any
     with redis.Redis.from_url(url, decode_responses=True) as client:
-        deadline = time.monotonic() + _SETTLE_SECONDS
-        while True:
-            kinds = {key: _kind(key) for key in client.scan_iter(count=10_000)}
-            if "calls" not in kinds.values() or time.monotonic() > deadline:
-                break
-            time.sleep(0.2)
-        memory = client.info("memory")["used_memory"]
-        ours = [key for key in kinds if not key.startswith("_kombu.")]
+        names = {key for key in client.scan_iter(count=10_000) if not key.startswith("_kombu.")}
         pipeline = client.pipeline(transaction=False)
-        for key in ours:
+        for key in names:
             pipeline.ttl(key)
-        without_expiry = pipeline.execute().count(-1)
-        if history := [key for key in kinds if kinds[key] == "history"]:
-            client.delete(*history)
-    # On a new connection, as Redis counts the buffers of the old one.
-    with redis.Redis.from_url(url) as client:
-        rest = client.info("memory")["used_memory"]
-    return Census(
-        Counter(kinds.values()),
-        without_expiry,
-        memory / _MB,
-        rest / _MB,
-        psutil.Process().memory_info().rss / _MB,
-        max(psutil.Process(worker.pid).memory_info().rss for worker in workers) / _MB,
-    )
+        for key, seconds in zip(names, pipeline.execute(), strict=True):
+            if seconds == -1:
+                census.without_expiry.append(key)
+            if key.startswith(keys.RESULT) and seconds <= _RESULT_SECONDS:
+                census.results += 1
+            elif key.startswith((*_OF_CALLS, *_OF_QUEUES, keys.RESULT)):
+                _count(client, key, census)
+    return census
 
 
-def _kind(key: str) -> str:
-    word = key.removeprefix("amaze:").partition(":")[0]
-    if word in _OF_CALLS or key.startswith("chaos."):
-        return "calls"
-    return "processes" if word in _OF_PROCESSES or key.startswith("_kombu.") else "history"
+def _count(client: Any, key: str, census: Census) -> None:
+    if key.startswith(keys.RESULT):
+        is_leaked = not client.exists(keys.CALL + key.removeprefix(keys.RESULT))
+    elif key.startswith(keys.CALL):
+        ((_, is_leaked),) = client.pubsub_numsub(f"{keys.ALIVE}{client.hget(key, 'driver')}")
+    else:
+        is_leaked = key.startswith(_OF_QUEUES)
+    if is_leaked:
+        census.leaked.append(key)
+    else:
+        census.orphans[next(p for p in (*_OF_CALLS, keys.RESULT) if key.startswith(p))] += 1
+        census.orphans_mb += (client.memory_usage(key, samples=0) or 0) / _MB

@@ -1,92 +1,176 @@
-"""A broker and workers, each behind its own proxy, and the faults that strike them in turn."""
+"""The faults, and the scenes in which they strike: alone, or overlapping each other.
+
+A fault's name is its action, its side and, for a silence, the role of the connection.
+"""
 
 import contextlib
-import math
 import random
 import signal
 import time
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any
 
-from amaze.local.cluster import Cluster, Worker
-from chaos import ledger
-from chaos.proxy import Proxy
+import redis
 
-WORKERS = 3
-WORKER_TIMEOUT = 5
+from amaze.local.cluster import Cluster
+from chaos import terms
+from chaos.fleet import Fleet, Post
+from chaos.history import Fault
+from chaos.waiting import until
+
+Scene = tuple[str, ...]
+
+OVERLAPPING: list[Scene] = [
+    ("kill worker", "kill driver"),
+    ("freeze worker", "freeze driver"),
+    ("partition worker", "cut worker", "cut driver"),
+    ("silence worker lease", "silence worker commands", "silence driver inbox"),
+    (
+        "silence worker inbox",
+        "silence worker fetcher",
+        "silence driver lease",
+        "silence driver commands",
+    ),
+    ("stop worker", "stop redis"),
+    ("kill redis", "kill worker"),
+]
+ALONE: list[Scene] = [(name,) for name in sorted({name for each in OVERLAPPING for name in each})]
+
+_CUT_OFF_AFTER = {"worker": 1.0, "driver": 4.5}
+"""The guarantees' 1.5 s and 5 s, less the half second that a lease may already have aged."""
+
+_RETURN_WITHIN = 3 * terms.WORKER_TIMEOUT
+_CANARY = "chaos:canary"
 
 
-class Blow(NamedTuple):
-    """A fault that may cost a worker its calls. No other fault excuses a repeat."""
+class Striker:
+    def __init__(self, fleet: Fleet, struck: list[Fault], chance: random.Random) -> None:
+        """Each fault is added to `struck` just before it strikes."""
+        self._fleet = fleet
+        self._struck = struck
+        self._random = chance
 
-    kind: str
-    worker: str
-    began: float
-    ended: float
-
-
-class Faults(contextlib.ExitStack):
-    def __init__(self, cluster: Cluster, seed: int) -> None:
-        super().__init__()
-        self.counts: Counter[str] = Counter()
-        self.blows: list[Blow] = []
-        self.drivers_network = self.enter_context(Proxy(cluster.url))
-        self._cluster = cluster
-        self._random = random.Random(seed)
-        self._networks = [self.enter_context(Proxy(cluster.url)) for _ in range(WORKERS)]
+    def play(self, scene: Scene) -> list[Fault]:
+        """Begin the faults within moments of each other, each at a process of its own."""
+        free = self._random.sample(self._fleet.posts, len(self._fleet.posts))
+        casting = [(name, _cast(name, free)) for name in scene]
+        self._random.shuffle(casting)
         with ThreadPoolExecutor() as threads:
-            self.workers = list(threads.map(self._start_worker, range(WORKERS)))
+            strikes = []
+            for name, post in casting:
+                strikes.append(threads.submit(self._strike, name, post, len(scene) == 1))
+                time.sleep(self._random.uniform(0.02, 0.1))
+        return [strike.result() for strike in strikes]
 
-    def strike_round(self, deadline: float) -> None:
-        """Each fault once, in the seed's order."""
-        faults = [self.kill, self.freeze, self.partition, self.restart, self.restart_redis]
-        faults += [self.cut_worker, self.cut_driver]
-        self._random.shuffle(faults)
-        for fault in faults:
-            if time.monotonic() < deadline:
-                time.sleep(self._random.uniform(0.8, 1.4))
-                fault(self._random.randrange(WORKERS))
-                self.counts[fault.__name__.replace("_", " ")] += 1
+    def _strike(self, name: str, post: Post | None, alone: bool) -> Fault:
+        side, target = (post.side, post.holder.name) if post else ("redis", "redis")
+        fault = Fault(name, side, target, time.monotonic(), alone)
+        self._struck.append(fault)
+        action = name.split()[0]
+        if post:
+            _AT_A_PROCESS[action](fault, post)
+        else:
+            _AT_REDIS[action](fault, self._fleet.cluster)
+        fault.ended = time.monotonic()
+        return fault
 
-    def kill(self, place: int) -> None:
-        self.blows.append(Blow("kill", self.workers[place].name, time.time(), math.inf))
-        self.workers[place].kill()
-        self.workers[place] = self._start_worker(place)
 
-    def freeze(self, place: int) -> None:
-        worker, began = self.workers[place], time.time()
-        worker.send_signal(signal.SIGSTOP)
-        time.sleep(WORKER_TIMEOUT + 1)
-        worker.send_signal(signal.SIGCONT)
-        self.blows.append(Blow("freeze", worker.name, began, time.time()))
+def _cast(name: str, free: list[Post]) -> Post | None:
+    action, side, *_ = name.split()
+    for post in free:
+        if post.side == side and not (post.is_spared and action in ("kill", "stop")):
+            free.remove(post)
+            return post
+    return None
 
-    def partition(self, place: int) -> None:
-        began = time.time()
-        with self._networks[place].down():
-            time.sleep(2.5)
-        self.blows.append(Blow("partition", self.workers[place].name, began, time.time()))
 
-    def restart(self, place: int) -> None:
-        self.workers[place].stop()
-        self.workers[place] = self._start_worker(place)
+def _kill(fault: Fault, post: Post) -> None:
+    fault.is_grave = True
+    post.holder.kill()
+    post.process = None
 
-    def restart_redis(self, _: int) -> None:
-        self._cluster.stop_broker()
-        self._cluster.start_broker()
 
-    def cut_worker(self, place: int) -> None:
-        with self._networks[place].losing_replies():
-            time.sleep(0.1)
+def _stop(fault: Fault, post: Post) -> None:
+    if status := post.holder.stop():
+        fault.complaint = f"it ended with the status {status}"
+    post.process = None
 
-    def cut_driver(self, _: int) -> None:
-        with self.drivers_network.losing_replies():
-            time.sleep(0.1)
 
-    def _start_worker(self, place: int) -> Worker:
-        environment = {
-            "AMAZE_BROKER_URL": self._networks[place].url,
-            "AMAZE_WORKER_TIMEOUT": str(WORKER_TIMEOUT),
-            ledger.VARIABLE: str(self._cluster.directory),
-        }
-        return self._cluster.start_worker("chaos.nodes", env=environment)
+def _freeze(fault: Fault, post: Post) -> None:
+    fault.is_grave = True
+    post.holder.send_signal(signal.SIGSTOP)
+    time.sleep(terms.WORKER_TIMEOUT + 1.5)
+    post.holder.send_signal(signal.SIGCONT)
+
+
+def _partition(fault: Fault, post: Post) -> None:
+    fault.is_grave = True
+    with post.network.down():
+        time.sleep(2.5)
+    _await_return(fault, post, "inbox")
+
+
+def _cut(fault: Fault, post: Post) -> None:
+    with post.network.losing_replies():
+        time.sleep(0.15)
+    _await_return(fault, post, "inbox")
+    fault.is_grave = time.monotonic() - fault.began > _CUT_OFF_AFTER[post.side]
+
+
+def _silence(fault: Fault, post: Post) -> None:
+    role = fault.name.split()[2]
+    if not until(lambda: post.network.silence(role), terms.WORKER_TIMEOUT):
+        fault.complaint = "there was no such connection"
+        return
+    silenced = time.monotonic()
+    if _await_return(fault, post, role):
+        fault.replaced_after = time.monotonic() - silenced
+    # Else the broker would keep its ends open for good, and a dead subscription would seem alive.
+    post.network.cut_silenced()
+
+
+def _await_return(fault: Fault, post: Post, role: str) -> bool:
+    """A process reads its inbox only after it has renewed its lease."""
+    if not (is_back := until(lambda: post.network.has_working(role), _RETURN_WITHIN)):
+        fault.complaint = f"it had no new connection after {_RETURN_WITHIN} s"
+    return is_back
+
+
+def _stop_redis(fault: Fault, cluster: Cluster) -> None:
+    cluster.stop_broker()
+    cluster.start_broker()
+
+
+def _kill_redis(fault: Fault, cluster: Cluster) -> None:
+    """Counts in Redis up to the kill. A lower count afterwards shows that writes were lost."""
+    confirmed = 0
+
+    def count() -> None:
+        nonlocal confirmed
+        with contextlib.suppress(redis.RedisError), _connect(cluster) as client:
+            while True:
+                client.set(_CANARY, confirmed + 1, ex=600)
+                confirmed += 1
+
+    with ThreadPoolExecutor() as threads:
+        threads.submit(count)
+        until(lambda: confirmed, terms.WORKER_TIMEOUT, every=0.002)
+        cluster.stop_broker(kill=True)
+    cluster.start_broker()
+    with _connect(cluster) as client:
+        fault.is_grave = int(client.getdel(_CANARY) or 0) < confirmed
+
+
+def _connect(cluster: Cluster) -> Any:
+    return redis.Redis.from_url(cluster.url, retry=None)
+
+
+_AT_A_PROCESS = {
+    "kill": _kill,
+    "stop": _stop,
+    "freeze": _freeze,
+    "partition": _partition,
+    "cut": _cut,
+    "silence": _silence,
+}
+_AT_REDIS = {"kill": _kill_redis, "stop": _stop_redis}

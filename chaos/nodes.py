@@ -1,51 +1,111 @@
-"""The graph under load: an async node that streams, a sync one, and one with a limit."""
+"""The handlers under load. Each notes in the ledger when an attempt starts and ends."""
 
 import asyncio
-import operator
+import contextlib
+import itertools
+import os
 import time
-from typing import Annotated, Any, TypedDict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-from langgraph.config import get_stream_writer
-from langgraph.graph import START
+from langgraph.config import get_store, get_stream_writer
+from langgraph.errors import GraphInterrupt
+from langgraph.types import interrupt
 
-from amaze import AmazeGraph, current_call, remote_node
-from chaos import ledger
+from amaze import current_call, register_type, remote_node
+from chaos import ledger, terms
 
-NAMES = ("streaming", "blocking", "limited")
 TOKENS = 3
 
+Update = dict[str, Any]
 
-class State(TypedDict):
-    run: int
-    seconds: float
-    cargo: bytes
-    receipts: Annotated[list[str], operator.add]
+_numbers = itertools.count()
 
 
-def build(broker_url: str) -> Any:
-    builder = AmazeGraph(State, graph_id="chaos", broker_url=broker_url)
-    for before, name in zip((START, *NAMES), NAMES, strict=False):
-        builder.remote_node(name).add_edge(before, name)
-    return builder.compile()
+class Receipt(NamedTuple):
+    """A part of each outcome. A driver that unpacks one notes the delivery, and keeps `call`."""
+
+    run: str
+    call: str
+    attempt: str
+
+
+def _deliver(receipt: Any) -> Any:
+    ledger.note("deliver", *receipt)
+    return receipt[1]
+
+
+register_type(Receipt, tuple, _deliver)
+
+
+def _receipt(state: Any, call: str) -> Receipt:
+    return Receipt(state["run"], call, f"{os.getpid()}.{next(_numbers)}")
+
+
+@contextlib.contextmanager
+def _attempt(receipt: Receipt) -> Iterator[Receipt]:
+    info = current_call()
+    ledger.note("start", *receipt, info.worker, info.attempt)
+    try:
+        yield receipt
+    finally:
+        ledger.note("end", *receipt)
 
 
 @remote_node(graph_id="chaos")
-async def streaming(state: State) -> dict[str, Any]:
-    ledger.note_start(f"streaming {state['run']}")
-    for token in range(TOKENS):
-        get_stream_writer()((current_call().attempt, token))
-        await asyncio.sleep(state["seconds"] / TOKENS)
-    return {"receipts": ["streaming"], "cargo": state["cargo"][::-1]}
+async def quick(state: Any) -> Update:
+    with _attempt(_receipt(state, state["call"])) as receipt:
+        return {"receipts": [receipt]}
+
+
+@remote_node(graph_id="chaos", max_concurrency=terms.MAX_CONCURRENCY)
+async def limited(state: Any) -> Update:
+    with _attempt(_receipt(state, state["call"])) as receipt:
+        await asyncio.sleep(0.3)
+        return {"receipts": [receipt]}
 
 
 @remote_node(graph_id="chaos")
-def blocking(state: State) -> dict[str, Any]:
-    ledger.note_start(f"blocking {state['run']}")
-    time.sleep(state["seconds"])
-    return {"receipts": ["blocking"]}
+async def streaming(state: Any) -> Update:
+    with _attempt(_receipt(state, "streaming")) as receipt:
+        for token in range(TOKENS):
+            get_stream_writer()((receipt.attempt, token))
+            await asyncio.sleep(state["seconds"] / TOKENS)
+        return {"receipts": [receipt], "cargo": state["cargo"][::-1], "streamer": receipt.attempt}
 
 
-@remote_node(graph_id="chaos", max_concurrency=16)
-async def limited(state: State) -> dict[str, Any]:
-    ledger.note_start(f"limited {state['run']}")
-    return {"receipts": ["limited"]}
+@remote_node(graph_id="chaos")
+def blocking(state: Any) -> Update:
+    with _attempt(_receipt(state, "blocking")) as receipt:
+        time.sleep(state["seconds"])
+        return {"receipts": [receipt]}
+
+
+@remote_node(graph_id="chaos")
+async def storing(state: Any) -> Update:
+    with _attempt(_receipt(state, "storing")) as receipt:
+        await get_store().aput(("notes",), state["run"], {})
+        await asyncio.sleep(state["seconds"])
+        item = await get_store().aget(("secrets",), state["run"])
+        return {"receipts": [receipt], "secret": item and item.value["secret"]}
+
+
+@remote_node(graph_id="chaos")
+async def asking(state: Any) -> Update:
+    """LangGraph runs the node again after its interrupt, so the ledger has it as two calls."""
+    question = _receipt(state, "question")
+    try:
+        answer = interrupt(question)
+    except GraphInterrupt:
+        with _attempt(question):
+            raise
+    with _attempt(_receipt(state, "answer")) as receipt:
+        await asyncio.sleep(state["seconds"] / 4)
+        return {"receipts": [receipt], "answer": answer}
+
+
+@remote_node(graph_id="chaos")
+async def cancelled(state: Any) -> None:
+    with _attempt(_receipt(state, "cancelled")):
+        await asyncio.sleep(terms.CANCELLED_WITHIN)
+        ledger.note("outlast", state["run"])

@@ -86,7 +86,15 @@ class Proxy:
         return len(links)
 
     def has_working(self, role: str) -> bool:
-        return any(link.role == role and not link.silenced for link in list(self._links))
+        """Whether there is a working connection with one of the `ROLES`."""
+        return any(
+            link.role == role and not link.silenced and not link.writers[0].is_closing()
+            for link in list(self._links)
+        )
+
+    def cut_silenced(self) -> None:
+        """Break the connections that were silenced, at both ends."""
+        self._do(lambda: self._abort(only_silenced=True))
 
     @contextlib.contextmanager
     def down(self) -> Iterator[None]:
@@ -131,10 +139,11 @@ class Proxy:
         self._requests.flowing.set()
         self._replies.flowing.set()
 
-    def _abort(self) -> None:
+    def _abort(self, *, only_silenced: bool = False) -> None:
         for link in self._links:
-            for writer in link.writers:
-                writer.transport.abort()
+            if link.silenced or not only_silenced:
+                for writer in link.writers:
+                    writer.transport.abort()
 
     async def _close(self) -> None:
         self._refusing = True
