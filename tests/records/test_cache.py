@@ -10,8 +10,10 @@ from langgraph.graph import MessagesState
 from langgraph.types import Command
 
 from amaze import AmazeGraph
+from amaze.errors import PayloadTooLarge
 from amaze.testing import Cluster
 from tests.records.cached_nodes import State, stamp
+from tests.unit.specimens import doubled
 
 NODES = "tests.records.cached_nodes"
 
@@ -114,6 +116,17 @@ def test_config_value_that_cannot_cross_is_no_part_of_the_question(url):
     cycle["self"] = cycle
     configs = [{"configurable": {"live": live}} for live in (object(), object(), cycle)]
     assert len({graph.invoke(state, config)["stamp"] for config in configs}) == 1
+
+
+def test_question_that_holds_one_document_many_times_is_cached(url):
+    graph, document = graph_of(url, "answer"), stamp() * 30_000
+    assert len({graph.invoke({"question": [document] * 10_000})["stamp"] for _ in "ab"}) == 1
+
+
+def test_oversized_question_is_refused_with_the_cache_and_the_state_log_on(url, monkeypatch):
+    monkeypatch.setenv("AMAZE_RUN_LOG", "state")
+    with pytest.raises(PayloadTooLarge):
+        graph_of(url, "answer").invoke({"question": doubled(lambda v: [v, v])})
 
 
 def test_error_is_not_cached(url):
