@@ -58,7 +58,9 @@ def _was_left_alone(run: Run, call: Call, fault: Fault) -> bool:
 
 
 def _could_not_be_adopted(run: Run, call: Call, attempt: Attempt, fault: Fault) -> bool:
-    """The driver died, and the call ended in an interrupt or was released before a checkpoint."""
+    """The driver died, and left nothing to adopt. One that is frozen for long enough is dead."""
+    if attempt.went_unanswered and fault.is_grave and fault.target in run.drivers:
+        return fault.began <= attempt.ended and call.asked <= fault.mended
     if fault.name != "kill driver" or fault.target not in run.drivers[:-1]:
         return False
     # A later call shows that the checkpoint after this one was saved.

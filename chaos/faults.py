@@ -20,8 +20,8 @@ from chaos.waiting import until
 
 Scene = tuple[str, ...]
 
-OVERLAPPING: list[Scene] = [
-    ("kill worker", "kill driver"),
+SHORT: list[Scene] = [
+    ("kill worker", "kill driver", "kill redis"),
     ("freeze worker", "freeze driver"),
     ("partition worker", "cut worker", "cut driver"),
     ("silence worker lease", "silence worker commands", "silence driver inbox"),
@@ -32,9 +32,15 @@ OVERLAPPING: list[Scene] = [
         "silence driver commands",
     ),
     ("stop worker", "stop redis"),
-    ("kill redis", "kill worker"),
 ]
-ALONE: list[Scene] = [(name,) for name in sorted({name for each in OVERLAPPING for name in each})]
+"""Each fault once."""
+
+FULL: list[Scene] = [
+    *SHORT,
+    ("kill worker", "kill driver"),
+    ("kill worker", "freeze worker"),
+    *((name,) for scene in SHORT for name in scene),
+]
 
 _CUT_OFF_AFTER = {"worker": 1.0, "driver": 4.5}
 """The guarantees' 1.5 s and 5 s, less the half second that a lease may already have aged."""
@@ -53,6 +59,7 @@ class Striker:
     def play(self, scene: Scene) -> list[Fault]:
         """Begin the faults within moments of each other, each at a process of its own."""
         free = self._random.sample(self._fleet.posts, len(self._fleet.posts))
+        # A fault that ends a process has fewer to choose from, and so comes first in its scene.
         casting = [(name, _cast(name, free)) for name in scene]
         self._random.shuffle(casting)
         with ThreadPoolExecutor() as threads:

@@ -17,6 +17,7 @@ from chaos.history import Side
 from chaos.proxy import Proxy
 
 _SIZES: dict[Side, int] = {"worker": 3, "driver": 2}
+_START_SECONDS = 180
 
 
 @dataclass(eq=False)
@@ -78,8 +79,9 @@ class Fleet(contextlib.ExitStack):
 
     def _start_worker(self, post: Post) -> None:
         name = f"w{next(self._numbers)}@chaos"
-        environment = self._environment(post)
-        post.process = self.cluster.start_worker("chaos.nodes", name=name, env=environment)
+        post.process = self.cluster.start_worker(
+            "chaos.nodes", name=name, env=self._environment(post), timeout=_START_SECONDS
+        )
 
     def _start_driver(self, post: Post, runs: list[str]) -> None:
         name = self._drivers[post] = f"d{next(self._numbers)}"

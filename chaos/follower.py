@@ -93,6 +93,8 @@ class Follower:
             self._running.add(attempt)
             if name.startswith("limited"):
                 self._judge.limited_starts(attempt)
+        elif kind == "unanswered":
+            call.attempts[attempt_id].went_unanswered = True
         elif kind == "end":
             call.attempts[attempt_id].ended = moment
             self._running.discard(call.attempts[attempt_id])

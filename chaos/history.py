@@ -13,6 +13,8 @@ class Attempt:
     number: int
     began: float
     ended: float = math.inf
+    went_unanswered: bool = False
+    """Its worker stopped it while it blocked the event loop to wait for its driver."""
 
 
 class Delivery(NamedTuple):

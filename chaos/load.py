@@ -84,7 +84,10 @@ class Load:
             given = None if saved.created_at else job
             state = await self._durable.ainvoke(given, config, durability="sync")
         if state.get("__interrupt__"):
+            config["configurable"]["call"] = "answer"
             state = await self._durable.ainvoke(Command(resume=run), config, durability="sync")
+        if state.get("__interrupt__"):
+            raise Wrong("a question that was answered was asked again")
         _check_receipts(state, ["storing", "answer"])
         if (state["secret"], state["answer"]) != (run[::-1], run):
             raise Wrong("a handler got the wrong item or answer")

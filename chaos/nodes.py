@@ -8,8 +8,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from langgraph.config import get_store, get_stream_writer
-from langgraph.errors import GraphInterrupt
+from langgraph.config import get_config, get_store, get_stream_writer
 from langgraph.types import interrupt
 
 from amaze import current_call, register_type, remote_node
@@ -93,13 +92,13 @@ async def storing(state: Any) -> Update:
 @remote_node(graph_id="chaos")
 async def asking(state: Any) -> Update:
     """LangGraph runs the node again after its interrupt, so the ledger has it as two calls."""
-    question = _receipt(state, "question")
-    try:
-        answer = interrupt(question)
-    except GraphInterrupt:
-        with _attempt(question):
+    call = get_config()["configurable"].get("call", "question")
+    with _attempt(_receipt(state, call)) as receipt:
+        try:
+            answer = interrupt(receipt if call == "question" else None)
+        except asyncio.CancelledError:
+            ledger.note("unanswered", *receipt)
             raise
-    with _attempt(_receipt(state, "answer")) as receipt:
         await asyncio.sleep(state["seconds"] / 4)
         return {"receipts": [receipt], "answer": answer}
 

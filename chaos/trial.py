@@ -31,7 +31,7 @@ class Plan:
 
     @property
     def round(self) -> list[faults.Scene]:
-        return faults.OVERLAPPING if self.short else faults.OVERLAPPING + faults.ALONE
+        return faults.SHORT if self.short else faults.FULL
 
     @property
     def pause(self) -> float:

@@ -71,6 +71,13 @@ def test_dead_driver_excuses_only_a_call_released_before_its_checkpoint(
     assert (judge.unexcused.count, judge.twice.count) == (not is_excused, 0)
 
 
+@pytest.mark.parametrize("grave", [True, False])
+def test_attempt_that_waited_in_vain_is_excused_only_if_its_driver_was_dead(grave):
+    lines = [REPEAT[0], ("unanswered", 11, "node", "a"), *REPEAT[1:]]
+    struck = fault("freeze driver" if grave else "silence driver lease", "d1", 9.5, grave=grave)
+    assert judged("durable", lines, struck).unexcused.count == (not grave)
+
+
 def test_outcome_that_reaches_one_driver_twice_is_a_breach():
     lines = [*attempt("a", "w1", 10), *[("deliver", 12, "node", "a")] * 2]
     assert judged("stream", lines).twice.count == 1
