@@ -12,9 +12,9 @@ import signal
 import sys
 
 import uvloop
-from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
 from chaos import ledger, terms
+from chaos.checkpoints import InlineSaver
 from chaos.load import Lane, Load, Wrong
 
 
@@ -35,7 +35,7 @@ async def main(name: str, seed: str, rest: str, checkpoints: str, *inherited: st
             logging.exception("The run %s failed.", run)
             problem = f"{type(error).__name__}: {error}"[:200]
         ledger.note("finish", run, problem)
-        await load.forget(run)
+        load.forget(run)
 
     async def keep_up(lane: Lane) -> None:
         while not stopping.is_set():
@@ -43,9 +43,7 @@ async def main(name: str, seed: str, rest: str, checkpoints: str, *inherited: st
             if lane == load.burst:
                 await asyncio.sleep(float(rest))
 
-    async with AsyncSqliteSaver.from_conn_string(checkpoints) as saver:
-        # The checkpoints have to outlive this process, but not the machine.
-        await saver.conn.execute("PRAGMA synchronous=OFF")
+    with InlineSaver.from_conn_string(checkpoints) as saver:
         load = Load(saver, f"{seed} {name}")
         # Collecting garbage would otherwise take a good part of the CPU that the load needs.
         gc.freeze()

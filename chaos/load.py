@@ -100,9 +100,9 @@ class Load:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._cancelled.ainvoke({"run": run}), patience)
 
-    async def forget(self, run: str) -> None:
+    def forget(self, run: str) -> None:
         if terms.kind_of(run) == terms.DURABLE:
-            await self._checkpointer.adelete_thread(run)
+            self._checkpointer.delete_thread(run)
             self._store.delete(("secrets",), run)
             self._store.delete(("notes",), run)
 
