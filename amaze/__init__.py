@@ -1,4 +1,4 @@
-"""Run single LangGraph nodes on Celery workers. Names load on first use, to keep the CLI quick."""
+"""Run LangGraph nodes, tools and models on Celery workers. Names load lazily, for a quick CLI."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from amaze.driver.checkpoints.redis_saver import aredis_checkpointer as aredis_checkpointer
     from amaze.driver.checkpoints.redis_saver import redis_checkpointer as redis_checkpointer
     from amaze.driver.langgraph.builder import AmazeGraph as AmazeGraph
+    from amaze.driver.langgraph.compiled import record as record
+    from amaze.driver.targets.chat_model import RemoteChatModel as RemoteChatModel
+    from amaze.driver.targets.remote import remote as remote
     from amaze.errors import AmazeGraphError as AmazeGraphError
     from amaze.errors import BrokerUnavailable as BrokerUnavailable
     from amaze.errors import ConfigurationError as ConfigurationError
@@ -25,17 +28,22 @@ if TYPE_CHECKING:
     from amaze.errors import WorkerLost as WorkerLost
     from amaze.handlers.current import current_call as current_call
     from amaze.handlers.registry import remote_node as remote_node
+    from amaze.handlers.variables import register_context_var as register_context_var
     from amaze.protocol.codec.conversions import register_type as register_type
     from amaze.worker import serve_node as serve_node
 
 _HOMES = {
     "AmazeGraph": "amaze.driver.langgraph.builder",
+    "RemoteChatModel": "amaze.driver.targets.chat_model",
     "amigrate_thread": "amaze.driver.checkpoints.migration",
     "aredis_checkpointer": "amaze.driver.checkpoints.redis_saver",
     "current_call": "amaze.handlers.current",
     "migrate_thread": "amaze.driver.checkpoints.migration",
+    "record": "amaze.driver.langgraph.compiled",
     "redis_checkpointer": "amaze.driver.checkpoints.redis_saver",
+    "register_context_var": "amaze.handlers.variables",
     "register_type": "amaze.protocol.codec.conversions",
+    "remote": "amaze.driver.targets.remote",
     "remote_node": "amaze.handlers.registry",
     "serve_node": "amaze.worker",
     **dict.fromkeys(

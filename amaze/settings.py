@@ -26,6 +26,14 @@ def node_modules() -> list[str]:
     return [name.strip() for name in _text("AMAZE_NODES").split(",") if name.strip()]
 
 
+def is_local() -> bool:
+    """Whether every handler runs in the driver, with no broker."""
+    text = _text("AMAZE_LOCAL").lower()
+    if text not in ("", "0", "false", "1", "true"):
+        raise ConfigurationError(f"AMAZE_LOCAL is {text!r}. Set it to 1 or 0.")
+    return text in ("1", "true")
+
+
 def worker_wait() -> float:
     return _number("AMAZE_WORKER_WAIT", "seconds", zero=True, default=10)
 
@@ -50,7 +58,7 @@ def run_log() -> str:
     mode = _text("AMAZE_RUN_LOG").lower() or "on"
     if mode not in ("on", "off", "state"):
         raise ConfigurationError(f"AMAZE_RUN_LOG is {mode!r}. Set it to on, off or state.")
-    return mode
+    return "off" if is_local() else mode
 
 
 def run_log_retention() -> dict[str, int]:

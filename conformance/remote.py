@@ -44,7 +44,7 @@ def _add_remote_node(self: Any, node: Any, action: Any = None, **options: Any) -
     name, spec = next(reversed(self.nodes.items()))
     action = action if isinstance(node, str) else node
     # The worker's own probe of a handler is no test's graph.
-    if self.state_schema.__module__ != "amaze.worker.langgraph.handler":
+    if self.state_schema.__module__ != "amaze.worker.langgraph.targets.node":
         # LangGraph's cache tells remote nodes apart by their queues, and local ones by function.
         queue = f"handler-{id(action)}.{name}"
         worker.serve(queue, action)

@@ -16,10 +16,12 @@ from celery import signals
 from amaze import remote_node
 from amaze.driver.handle import CallHandle
 from amaze.driver.options import CallOptions
+from amaze.protocol.job import NODE
 from amaze.protocol.names import split_queue
 from amaze.worker import app
 from amaze.worker.attempt import Attempt
 from amaze.worker.langgraph.handler import Handler
+from amaze.worker.langgraph.targets import handler_for
 
 QUEUE = f"conformance.process-{os.getpid()}"
 
@@ -31,9 +33,9 @@ _by_queue: dict[str, Handler] = {}
 _by_call: dict[str, Handler] = {}
 
 
-def serve(queue: str, action: Any) -> None:
+def serve(queue: str, action: Any, kind: str = NODE) -> None:
     """Have the worker run `action` for the calls that a proxy addresses to `queue`."""
-    handler = _by_queue[queue] = Handler(queue, action)
+    handler = _by_queue[queue] = handler_for(queue, kind, action)
     handler.queue = QUEUE
 
 

@@ -19,4 +19,5 @@ def _digest(job: Job) -> str:
     config = job.config
     # A copy of a thread has the task ids, and so the keys, of its original.
     settings = [config.configurable.get("thread_id"), user_entries(config.configurable)]
-    return fingerprint([job.input, config.context, settings, config.resume, config.answer])
+    answers = [config.resume, config.answer]
+    return fingerprint([job.input, config.context, job.variables, settings, answers])

@@ -33,7 +33,7 @@ from amaze.driver.langgraph.context import DriverContext
 from amaze.driver.middleware.base import Middleware
 from amaze.driver.options import CallOptions, TargetOptions
 from amaze.driver.rpc import RequestDispatcher
-from amaze.handlers import current
+from amaze.handlers import current, variables
 from amaze.protocol import message
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
@@ -42,6 +42,7 @@ from amaze.protocol.names import split_queue
 from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import Outcome
 from amaze.redis import clients
+from amaze.redis.client import BrokerClient
 from amaze.settings import log
 
 _CLEAN_UP_SECONDS = 5
@@ -101,7 +102,7 @@ class RemoteCall:
                 if outcome := await middleware.answer(self, job, payload):
                     self.ended = True
                     return self.dispatcher.context.apply(outcome)
-            self.handle = CallHandle(self.client, self._options(), self._deliver)
+            self.handle = self._new_handle()
             self._exits.append(self.handle.release)
             self._publish(self.handle, payload)
             del job, payload  # A long wait would keep a packed copy of the input.
@@ -115,12 +116,19 @@ class RemoteCall:
     def _begin(self) -> tuple[Job, Payload]:
         job, payload = self._prepare_attempt(takeover=False)
         self._exits.append(self._stop_serving)
-        self.client = clients.acquire(settings.broker_url(self._target.broker_url))
-        self._exits.append(functools.partial(clients.release, self.client))
+        self.client = self._connect()
         self.events = (
             AsyncEventQueue(self.client.io) if self._asynchronous else BlockingEventQueue()
         )
         return job, payload
+
+    def _connect(self) -> BrokerClient:
+        client = clients.acquire(settings.broker_url(self._target.broker_url))
+        self._exits.append(functools.partial(clients.release, client))
+        return client
+
+    def _new_handle(self) -> CallHandle:
+        return CallHandle(self.client, self._options(), self._deliver)
 
     def _prepare_attempt(self, *, takeover: bool) -> tuple[Job, Payload]:
         context = DriverContext(self._config, self.dispatcher.context if takeover else None)
@@ -130,6 +138,7 @@ class RemoteCall:
             # To the graph, a takeover looks like a local retry.
             config=snapshot.take(context, resuming=takeover),
             upstream=outer.upstream if outer else None,
+            variables=variables.values_in(self._context_variables),
         )
         if self._deadline:
             job = self._deadline.prepare(job)
@@ -186,6 +195,8 @@ class RemoteCall:
                 case Failed(error):
                     raise error
                 case Lost():
+                    for middleware in self._middleware:
+                        middleware.before_takeover(self)
                     self._stop_serving()
                     self.facts.setdefault("takeovers", []).append(time.time())
                     self._publish(handle, self._prepare_attempt(takeover=True)[1])

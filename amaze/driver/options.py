@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from langgraph.types import TimeoutPolicy
 
+from amaze.errors import ConfigurationError
+
 
 @dataclass(frozen=True, slots=True)
 class TargetOptions:
@@ -16,6 +18,11 @@ class TargetOptions:
     """None leaves this to the environment too."""
     priority: int
     timeout: TimeoutPolicy | None = None
+
+    def __post_init__(self) -> None:
+        wait = self.worker_wait
+        if wait is not None and not (type(wait) in (int, float) and wait >= 0):
+            raise ConfigurationError(f"worker_wait is {wait!r}. Give a number of seconds.")
 
 
 @dataclass(frozen=True, slots=True)

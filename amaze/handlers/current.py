@@ -34,6 +34,8 @@ class Running(Protocol):
 
 
 running: ContextVar[Running | None] = ContextVar("amaze_running", default=None)
+served_queue: ContextVar[str | None] = ContextVar("amaze_served_queue", default=None)
+"""The queue of the handler that runs in this context."""
 
 
 def current_call() -> CallInfo:

@@ -1,18 +1,39 @@
-"""`@remote_node`, and the handlers that it has registered in this process."""
+"""`@remote_node`, and the handlers that it and `remote` have registered in this process."""
 
 import hashlib
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, overload
+from typing import Any, Self, TypeVar, overload
 
 from langchain_core.runnables import Runnable
 
 from amaze.errors import ConfigurationError
+from amaze.handlers import targets
+from amaze.protocol.job import NODE
 from amaze.protocol.limits import Limits
 from amaze.protocol.names import check_graph_id, check_node_name
+from amaze.settings import log
 
 H = TypeVar("H")
+
+
+@dataclass(frozen=True)
+class HandlerOptions:
+    """The options that `@remote_node` and `remote` share."""
+
+    limits: Limits
+    cache_ttl: float | None
+    version: str | None
+
+    @classmethod
+    def parse(
+        cls, ttl: float | None, version: str | None, concurrency: int | None, rate: str | None
+    ) -> Self:
+        limits = Limits.parse(concurrency, rate)
+        if ttl is not None and not (type(ttl) in (int, float) and 0 < ttl < 2**31):
+            raise ConfigurationError(f"cache_ttl is {ttl!r}. Give a positive number of seconds.")
+        return cls(limits, ttl, version)
 
 
 @dataclass(frozen=True)
@@ -24,6 +45,7 @@ class Registration:
     limits: Limits
     cache_ttl: float | None
     version: str | None
+    kind: str = NODE
 
     @property
     def cache_terms(self) -> tuple[str, float] | None:
@@ -67,26 +89,38 @@ def remote_node(
         return remote_node()(graph_id)
     if graph_id is not None:
         check_graph_id(graph_id)
-    limits = Limits.parse(max_concurrency, rate_limit)
-    if cache_ttl is not None and not (type(cache_ttl) in (int, float) and 0 < cache_ttl < 2**31):
-        raise ConfigurationError(f"cache_ttl is {cache_ttl!r}. Give a positive number of seconds.")
+    options = HandlerOptions.parse(cache_ttl, version, max_concurrency, rate_limit)
 
-    def register(handler: H) -> H:
+    def decorate(handler: H) -> H:
         if not is_handler(handler):
             raise ConfigurationError(
                 f"A handler must be a function or a Runnable, not a {type(handler).__name__}."
             )
         name = check_node_name(name_of(handler) if node_name is None else node_name)
-        stamp = _source_hash(handler) if version is None else str(version)
-        if cache_ttl and stamp is None:
-            raise ConfigurationError(
-                f"The handler of {name} has a cache_ttl but no source to take its version from. "
-                "Give it a version=, and change that when its behaviour changes."
+        register(handler, NODE, graph_id, name, options)
+        if decorator := targets.tool_or_task(handler):
+            log.warning(
+                "%s is a %s under @remote_node, which moves only a graph's nodes. An agent or an "
+                "entrypoint that calls it runs it in the driver. To run it on a worker, put "
+                "@remote(graph_id=...) in the place of @remote_node.",
+                name,
+                decorator,
             )
-        _add(Registration(handler, graph_id, name, limits, cache_ttl, stamp))
         return handler
 
-    return register
+    return decorate
+
+
+def register(
+    handler: Any, kind: str, graph_id: str | None, name: str, options: HandlerOptions
+) -> None:
+    version = _source_hash(handler) if options.version is None else str(options.version)
+    if options.cache_ttl and version is None:
+        raise ConfigurationError(
+            f"The handler of {name} has a cache_ttl but no source to take its version from. "
+            "Give it a version=, and change that when its behaviour changes."
+        )
+    _add(Registration(handler, graph_id, name, options.limits, options.cache_ttl, version, kind))
 
 
 def registrations() -> list[Registration]:
@@ -106,19 +140,26 @@ def is_handler(thing: object) -> bool:
 
 def _source_hash(handler: Any) -> str | None:
     try:
-        return hashlib.sha256(inspect.getsource(handler).encode()).hexdigest()[:16]
+        source = inspect.getsource(targets.code_of(handler))
+        return hashlib.sha256(source.encode()).hexdigest()[:16]
     except (OSError, TypeError):
         return None
 
 
 def _add(new: Registration) -> None:
     old = _registered.get((new.graph_id, new.node_name))
-    if old and old.handler is not new.handler and not _is_redefined(old.handler, new.handler):
+    if old and not _may_replace(old, new):
         raise ConfigurationError(
             f"{new} has two handlers: {_describe(old.handler)} and {_describe(new.handler)}. "
-            "Remove one, or give it another node_name."
+            f"Remove one, or give it another {'node_name' if new.kind == NODE else 'name'}."
         )
     _registered[new.graph_id, new.node_name] = new
+
+
+def _may_replace(old: Registration, new: Registration) -> bool:
+    if old.handler is new.handler:
+        return old.kind == new.kind
+    return _is_redefined(targets.code_of(old.handler), targets.code_of(new.handler))
 
 
 def _is_redefined(old: Any, new: Any) -> bool:
@@ -135,6 +176,7 @@ def _is_redefined(old: Any, new: Any) -> bool:
 
 
 def _describe(handler: Any) -> str:
-    if code := getattr(handler, "__code__", None):
-        return f"{handler.__module__}.{handler.__qualname__} (line {code.co_firstlineno})"
+    function = targets.code_of(handler)
+    if code := getattr(function, "__code__", None):
+        return f"{function.__module__}.{function.__qualname__} (line {code.co_firstlineno})"
     return name_of(handler)

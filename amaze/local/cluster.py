@@ -1,5 +1,6 @@
 """A private broker and real workers on this machine, for tests and the demo."""
 
+import contextlib
 import errno
 import os
 import secrets
@@ -8,9 +9,9 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 
-from amaze import admin
+from amaze import admin, settings
 from amaze.errors import ConfigurationError
 from amaze.local import launch
 from amaze.local.process import Process
@@ -26,7 +27,8 @@ class Worker(Process):
 class Cluster:
     """A broker and its workers, which end when the `with` block does.
 
-    Given the `url` of a running broker, a cluster starts and ends only workers.
+    Given the `url` of a running broker, a cluster starts and ends only workers. With
+    `AMAZE_LOCAL=1` it starts nothing, and `start_worker` imports the modules into this process.
     """
 
     def __init__(self, url: str | None = None) -> None:
@@ -64,7 +66,7 @@ class Cluster:
         """Start the broker, which after `stop_broker` gets the same port and data again."""
         if not self._port:
             raise ConfigurationError("This cluster was given a URL, so it has no broker to start.")
-        if not self._broker:
+        if not self._broker and not settings.is_local():
             data, log_file = self.directory / "data", self.directory / "broker.log"
             self._broker = launch.start_broker(self._port, data, log_file)
 
@@ -91,6 +93,8 @@ class Cluster:
 
         The worker can import whatever this process can. `env` adds environment variables.
         """
+        if settings.is_local():
+            return _import_here(modules, cwd)
         queues = queues.split(",") if isinstance(queues, str) else queues or ()
         key = f"worker-{secrets.token_hex(3)}"
         options = {
@@ -132,6 +136,26 @@ class Cluster:
             if member.pid == worker.pid
         }
         return next(iter(names.values()), None) if names.keys() >= set(queues) else None
+
+
+class _NoWorker:
+    """What `start_worker` returns under `AMAZE_LOCAL=1`."""
+
+    name, log = "local", ""
+
+    def __getattr__(self, name: str) -> Any:
+        raise ConfigurationError(
+            f"With AMAZE_LOCAL=1 there is no worker process, so it has no {name}. Run this test "
+            "without that variable."
+        )
+
+
+def _import_here(modules: Sequence[str], cwd: str | Path | None) -> Worker:
+    from amaze.worker import discovery  # This imports Celery, which a cluster otherwise needn't.
+
+    with contextlib.chdir(cwd or Path.cwd()):
+        discovery.import_handlers(modules)
+    return cast(Worker, _NoWorker())
 
 
 def _free_port() -> int:

@@ -13,6 +13,10 @@ Mode = Literal["invoke", "ainvoke", "astream"]
 
 NODE = "node"
 """The kind of a call that runs a graph's node."""
+FUNCTION = "function"
+"""Also the kind of a tool's and of a task's call, so that the order of decorators plays no part."""
+CHAT_MODEL = "chat model"
+RUNNABLE = "Runnable"
 
 _CONFIGURABLE = 'config["configurable"]'
 METADATA = 'config["metadata"]'
@@ -74,6 +78,8 @@ class ConfigSnapshot:
     stream_modes: Any = None
     replay: str | None = None
     """The id of the checkpoint that is being replayed."""
+    numbers: dict[str, list[int]] | None = None
+    """Set if the call shares its task's counters with other calls: what it has drawn from each."""
 
     def to_values(self) -> dict[str, Any]:
         return to_values(self) | {
@@ -84,6 +90,14 @@ class ConfigSnapshot:
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> Self:
         return from_values(cls, values)
+
+
+@dataclass(frozen=True)
+class NeedsNewerWorker:
+    """Takes the state's place in a job that is not a node's.
+
+    A released worker reads no kind, and would run its node. It refuses a class that it lacks.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +115,12 @@ class Job:
     """The call has a timeout, so the driver must hear when it starts."""
     idle: tuple[str, float] | None = None
     """For an idle timeout: its `refresh_on`, and the seconds between reports of progress."""
+    variables: dict[str, Any] | None = None
+    """The caller's values of the registered context variables, by name."""
+
+    # For the other kinds.
+    details: dict[str, Any] | None = None
+    """What the worker needs beside `input`, and what differs between two calls for equal work."""
 
     # For a node.
     root: bool = False
@@ -119,11 +139,15 @@ class Job:
     def pack(self, *, to: str) -> Payload:
         values = to_values(self)
         values.pop("config", None)
+        if self.kind != NODE:
+            values |= {"state": NeedsNewerWorker(), "call": self.input}
         return codec.dump(values | self.config.to_values(), to=to)
 
     @classmethod
     def unpack(cls, payload: Payload, *, at: str) -> Self:
         values = codec.load(payload, at=at)
+        if "call" in values:
+            values["state"] = values["call"]
         return from_values(cls, values, config=ConfigSnapshot.from_values(values))
 
 

@@ -56,6 +56,13 @@ class Operation(StrEnum):
     NEXT_VERSION = "next_version", "current"
     CHECKPOINTER = "checkpointer", "method", "checkpoint", "options"
 
+    # From the worker, for the caller of a function or a chat model.
+    NUMBER = "number", "counter", "position"
+    TOOLS = "tools"
+    TOOL_DELTA = "tool_delta", "delta"
+    MODEL_TOKEN = "model_token", "token", "message", "info"
+    MODEL_EVENT = "model_event", "event"
+
     # From the worker, for a `@task` that the handler calls.
     SCHEDULE = "schedule", "number", "function", "input", "retries", "cache", "parent_run_id"
     TASK_ENDED = "task_ended", "number", "lane", "ending", "verdict"

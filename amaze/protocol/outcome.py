@@ -36,6 +36,8 @@ class Outcome:
     """The paths in its input and context that the handler was seen to change in place."""
     cache: tuple[str, float] | None = None
     """The version and the seconds under which the driver may cache the outcome."""
+    drawn: Mapping[str, int] | None = None
+    """How many numbers the handler drew from each counter that it shares with other calls."""
 
     @property
     def kind(self) -> Kind:

@@ -68,13 +68,13 @@ class Recorder(GraphCallbackHandler):
     def continuing(self, run_id: str, trace_id: str) -> Iterator[None]:
         """Add the nodes that run in this context to a run of another process."""
         self.run.id, self.trace_id = run_id, trace_id
-        self._open()
+        self.open()
         token = continued.set(self)
         try:
             yield
         finally:
             continued.reset(token)
-            self._close()
+            self.close()
 
     def on_chain_start(
         self,
@@ -127,6 +127,15 @@ class Recorder(GraphCallbackHandler):
         if event.run_id == self._root:
             self._questions = [interrupt.value for interrupt in event.interrupts]
 
+    def begin_call(self, id: UUID, name: str, input: Any, metadata: dict[str, Any]) -> None:
+        """Add a step for a call through `remote`, which ends as a node's does."""
+        facts: dict[str, Any] = {"node_name": name, "task": id.hex[-16:]}
+        if namespace := metadata.get("langgraph_checkpoint_ns"):
+            parts = (part.partition(":")[0] for part in namespace.split("|"))
+            facts["path"] = [part for part in parts if not part.isdigit()]
+            facts["step"] = metadata.get("langgraph_step", 0)
+        self.steps[id] = Step(facts, time.time(), preview(input) if self._mode == "state" else None)
+
     def enter(self, step: Step) -> None:
         step.entered = True
         event = {"event": "node-enter", "status": "running", "ts": step.began, **step.facts}
@@ -149,7 +158,7 @@ class Recorder(GraphCallbackHandler):
         run, now = self.run, time.time()
         run.id = given_id("run_id", inputs, metadata) or str(self._root)
         self.trace_id = given_id("trace_id", inputs, metadata) or self.trace_id or uuid.uuid4().hex
-        self._open()
+        self.open()
         if self._client:
             run.meta = {
                 "v": str(keys.RECORD_VERSION),
@@ -170,16 +179,16 @@ class Recorder(GraphCallbackHandler):
         texts = {k: v for k, v in texts.items() if k not in ("traceback", "error_type")}
         self.run.meta = {**self.run.meta, **texts, "ended_at": repr(now)}
         self._add(self.run, {"event": "run-end", "ts": now, **ending})
-        self._close()
+        self.close()
 
-    def _open(self) -> None:
+    def open(self) -> None:
         # A wrong broker URL is for a remote call to report.
         with contextlib.suppress(AmazeGraphError):
             self._client = clients.acquire(settings.broker_url(self._broker_url))
         if self._client:
             self._add = self._client.singleton(RunLogWriter).add
 
-    def _close(self) -> None:
+    def close(self) -> None:
         if self._client:
             self._client.singleton(RunLogWriter).hurry()
             clients.release(self._client)

@@ -34,6 +34,7 @@ _TOPOLOGY_EVERY = 60
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Run:
     id: str
+    """Empty for a call outside any recorded run, which is only counted."""
     topology: Topology
     meta: dict[str, str] = field(default_factory=dict)
     """Empty in a worker, which only adds events to its driver's run."""
@@ -137,7 +138,7 @@ class RunLogWriter(PeriodicTask):
                 "number": next(self._numbers),
                 "now": now,
                 **self._retention,
-                "runs": list(runs.values()),
+                "runs": [part for part in runs.values() if part["id"]],
                 "graphs": graphs,
                 "counters": {queue: dict(each) for queue, each in counters.items() if each},
                 "failures": failed,

@@ -13,7 +13,7 @@ from typing import Any
 
 from redis.exceptions import OutOfMemoryError
 
-from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage
+from amaze.errors import AmazeGraphError, BrokerUnavailable
 from amaze.handlers import current
 from amaze.handlers.current import CallInfo
 from amaze.protocol import codec
@@ -136,11 +136,7 @@ class Attempt:
         if not codec.is_whole(head):
             payload = await self._client.io.run_for(lambda: self._client.blobs.fetch(head))
         job = Job.unpack(payload, at=handler.queue)
-        if job.kind != handler.kind:
-            raise UnreadableMessage(
-                f"The driver calls {handler.queue} as a {job.kind}, but its worker serves it as a "
-                f"{handler.kind}. Run the same code and AmazeGraph release on both."
-            )
+        handler.check_kind(job)
         self._blobs = payload.leaves()
         return job, payload.dropped
 

@@ -14,7 +14,7 @@ from amaze.handlers.registry import Registration
 from amaze.protocol.names import queue_name, split_queue
 
 _HOW_TO_NAME_MODULES = (
-    "Name the modules that hold @remote_node handlers with -I, in AMAZE_NODES, or as "
+    "Name the modules that hold the handlers with -I, in AMAZE_NODES, or as "
     'nodes = ["my_module"] under [tool.amaze] in pyproject.toml.'
 )
 

@@ -70,8 +70,6 @@ class AmazeGraph(StateGraph[StateT, ContextT, InputT, OutputT]):
         """
         if not isinstance(node, str):
             node, handler = self._name_of(node), node
-        if worker_wait is not None and not (type(worker_wait) in (int, float) and worker_wait >= 0):
-            raise ConfigurationError(f"worker_wait is {worker_wait!r}. Give a number of seconds.")
         target = TargetOptions(
             names.queue_name(self.graph_id, node),
             self._broker_url,
@@ -98,7 +96,9 @@ class AmazeGraph(StateGraph[StateT, ContextT, InputT, OutputT]):
         guarded = self.state_version is not None or redis_saver.is_unchecked(checkpointer)
         # StateGraph.compile has no way to ask for a subclass.
         compiled.__class__ = GuardedGraph if guarded else CompiledAmazeGraph
-        cast(CompiledAmazeGraph, compiled)._topology = topology.of(self, self.graph_id, remote)
+        recorded = cast(CompiledAmazeGraph, compiled)
+        recorded._topology = topology.of(self, self.graph_id, remote)
+        recorded._broker_url = self._broker_url
         return compiled
 
     async def aclose(self) -> None:

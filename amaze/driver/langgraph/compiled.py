@@ -1,14 +1,19 @@
-"""A compiled `AmazeGraph`: LangGraph's own, with a recorder and spans for each run."""
+"""LangGraph's compiled graph, with a recorder and spans for each run."""
 
-from typing import TYPE_CHECKING, Any, Self
+import copy
+import functools
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.graph.state import CompiledStateGraph, StateGraph
+from langgraph.pregel import Pregel
 
 from amaze import settings, tracing
-from amaze.runlog import recorder
+from amaze.errors import ConfigurationError
+from amaze.protocol.names import check_graph_id
+from amaze.runlog import recorder, topology
 from amaze.runlog.listeners import among
 from amaze.runlog.recorder import Recorder
 from amaze.runlog.topology import Topology
@@ -16,17 +21,19 @@ from amaze.runlog.topology import Topology
 if TYPE_CHECKING:
     from amaze.tracing.spans import RunSpans
 
+G = TypeVar("G", bound=Pregel[Any, Any, Any, Any])
 
-class CompiledAmazeGraph(CompiledStateGraph[Any, Any, Any, Any]):
+
+class RecordedGraph(Pregel[Any, Any, Any, Any]):
     """`invoke`, `batch` and `stream_events` all run through `stream` and `astream`."""
 
-    builder: Any
     _topology: Topology
+    _broker_url: str | None
 
     def copy(self, update: dict[str, Any] | None = None) -> Self:
         # LangGraph copies through the constructor, which drops what it doesn't know.
         copied = super().copy(update)
-        copied._topology = self._topology
+        copied._topology, copied._broker_url = self._topology, self._broker_url
         return copied
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
@@ -42,16 +49,15 @@ class CompiledAmazeGraph(CompiledStateGraph[Any, Any, Any, Any]):
     def _recorded(self, config: RunnableConfig) -> RunnableConfig:
         if settings.run_log() == "off":
             return config
-        topology = self._topology
         outer = (
             among(config.get("callbacks"), Recorder)
             or among(_ambient_callbacks(), Recorder)
             or recorder.continued.get()
         )
         if outer:
-            outer.remote |= topology.remote
+            outer.remote |= self._topology.remote
             return config
-        return _with_handler(config, Recorder(topology, self.builder._broker_url))
+        return _with_handler(config, Recorder(self._topology, self._broker_url))
 
     def _traced(self, config: RunnableConfig) -> tuple[RunnableConfig, "RunSpans | None"]:
         if not tracing.is_on(tracing.DRIVER):
@@ -65,8 +71,45 @@ class CompiledAmazeGraph(CompiledStateGraph[Any, Any, Any, Any]):
             or spans.continued.get()
         ):
             return config, None
-        own = spans.RunSpans(self.builder.graph_id, among(callbacks, Recorder))
+        own = spans.RunSpans(self._topology.graph_id, among(callbacks, Recorder))
         return _with_handler(config, own), own
+
+
+class CompiledAmazeGraph(RecordedGraph, CompiledStateGraph[Any, Any, Any, Any]):
+    builder: Any
+
+
+def record(graph: G, *, graph_id: str) -> G:
+    """A copy of any compiled graph, whose runs are in the run log and in traces as `graph_id`."""
+    check_graph_id(graph_id)
+    if not isinstance(graph, Pregel):
+        raise ConfigurationError(
+            f"record() takes a compiled graph, not a {type(graph).__name__}. Give it what "
+            "compile(), create_agent() or @entrypoint returned."
+        )
+    recorded: Any = copy.copy(graph)
+    remote: frozenset[str] = frozenset()
+    if isinstance(graph, RecordedGraph):
+        remote = graph._topology.remote
+    else:
+        recorded.__class__, recorded._broker_url = _recorded_class(type(graph)), None
+    recorded._topology = topology.of(_builder_of(graph), graph_id, remote)
+    return recorded  # type: ignore[no-any-return]
+
+
+@functools.cache
+def _recorded_class(cls: type) -> type:
+    return RecordedGraph if cls is Pregel else type(cls.__name__, (RecordedGraph, cls), {})
+
+
+def _builder_of(graph: Pregel[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, Any]:
+    """An `@entrypoint` has no builder, so one with the same nodes stands in for the drawing."""
+    if isinstance(graph, CompiledStateGraph):
+        return graph.builder
+    builder: StateGraph[Any, Any, Any, Any] = StateGraph(dict)  # type: ignore[type-var]
+    for name in graph.nodes:
+        builder.add_node(name, lambda state: None).set_entry_point(name).set_finish_point(name)
+    return builder
 
 
 def _ambient_callbacks() -> Any:

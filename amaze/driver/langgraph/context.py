@@ -9,10 +9,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal import _constants as keys
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel._tools import _tool_call_writer
 from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 
 from amaze.driver.langgraph import callbacks
 from amaze.driver.langgraph.callbacks import ChunkForwarder
+from amaze.driver.langgraph.caller import CALLER_KEY, Caller
 from amaze.protocol.callbacks import CallbackKind
 from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import Outcome
@@ -20,6 +22,7 @@ from amaze.protocol.outcome import Outcome
 HOOKS = (keys.CONFIG_KEY_NODE_FINISHED, keys.CONFIG_KEY_TIMED_ATTEMPT_OBSERVER)
 """The functions in `configurable` that the worker calls without waiting for them."""
 
+_NO_CALLER = Caller()
 _CACHE_METHODS = ("get", "set", "clear")
 _SAVER_METHODS = (
     *("get_tuple", "list", "put", "put_writes", "delete_thread", "delete_for_runs"),
@@ -37,6 +40,7 @@ class DriverContext:
         self.runtime: Runtime[Any] = configurable.get(keys.CONFIG_KEY_RUNTIME, DEFAULT_RUNTIME)
         self.scratchpad: Any = configurable.get(keys.CONFIG_KEY_SCRATCHPAD)
         self.saver: Any = configurable.get(keys.CONFIG_KEY_CHECKPOINTER)
+        self.caller: Caller = configurable.get(CALLER_KEY, _NO_CALLER)
         given = config.get("callbacks")
         if not isinstance(given, BaseCallbackManager):
             given = BaseCallbackManager(list(given or ()), list(given or ()))
@@ -65,6 +69,8 @@ class DriverContext:
         for name, seen in (outcome.seen or {}).items():
             if handler := self.streams.get(name):
                 handler.seen.update(seen)
+        for counter, count in (outcome.drawn or {}).items():
+            self.number(counter, count - 1)  # An adopted call drew from its first driver.
         self._write(outcome.writes)
         if outcome.error is None:
             return outcome.value
@@ -107,6 +113,23 @@ class DriverContext:
 
     def subgraph(self) -> None:
         self.scratchpad.subgraph_counter()
+
+    def number(self, counter: str, position: int) -> int | None:
+        return self.caller.turn and self.caller.turn.number(counter, position)
+
+    def tools(self) -> list[Any]:
+        return self.caller.describe_tools()
+
+    def tool_delta(self, delta: Any) -> None:
+        if write := _tool_call_writer.get():
+            write(delta)
+
+    def model_token(self, token: Any, message: Any, info: Any) -> Any:
+        """In an async run, this returns what is to be awaited. So does `model_event`."""
+        return self.caller.report_token(token, message, info)
+
+    def model_event(self, event: Any) -> Any:
+        return self.caller.model_run.on_stream_event(event)
 
     def first_visit(self, namespace: str) -> Any:
         return self.configurable[keys.CONFIG_KEY_REPLAY_STATE]._is_first_visit(namespace)
@@ -208,6 +231,11 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     Operation.RESUMED: DriverContext.resumed,
     Operation.NULL_RESUME: DriverContext.null_resume,
     Operation.SUBGRAPH: DriverContext.subgraph,
+    Operation.NUMBER: DriverContext.number,
+    Operation.TOOLS: DriverContext.tools,
+    Operation.TOOL_DELTA: DriverContext.tool_delta,
+    Operation.MODEL_TOKEN: DriverContext.model_token,
+    Operation.MODEL_EVENT: DriverContext.model_event,
     Operation.FIRST_VISIT: DriverContext.first_visit,
     Operation.CHANNELS: DriverContext.channels,
     Operation.READ: DriverContext.read,
@@ -229,6 +257,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 ASYNC_OPERATIONS: dict[str, Callable[..., Any]] = {
+    Operation.MODEL_TOKEN: DriverContext.model_token,
+    Operation.MODEL_EVENT: DriverContext.model_event,
     Operation.CALLBACK: DriverContext.acallback,
     Operation.STORE: DriverContext.astore,
     Operation.CACHE: DriverContext.acache,

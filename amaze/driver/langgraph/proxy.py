@@ -11,9 +11,9 @@ from langgraph.pregel import Pregel
 from langgraph.types import TimeoutPolicy
 
 from amaze import settings
+from amaze.driver import routing
 from amaze.driver.call import RemoteCall
 from amaze.driver.events import run_blocking
-from amaze.driver.middleware import stack
 from amaze.driver.options import TargetOptions
 from amaze.handlers import nodes
 from amaze.protocol.job import NODE, Job, Mode
@@ -68,7 +68,7 @@ class RemoteNode(Runnable[Any, Any]):
             target = dataclasses.replace(target, timeout=None)
         key = str(configurable.get(CONFIG_KEY_TASK_ID, ""))
         job = Job(input, mode, NODE, key, root=self.root, fields=self.fields)
-        return RemoteCall(job, target, *stack.for_call(target.queue, config))
+        return routing.new_call(job, target, config)
 
 
 def install_proxies(graph: Pregel[Any, Any, Any, Any]) -> None:

@@ -13,6 +13,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.runtime import DEFAULT_RUNTIME, ExecutionInfo, Runtime
 
 from amaze.driver.langgraph import callbacks
+from amaze.driver.langgraph.caller import CALLER_KEY
 from amaze.driver.langgraph.context import HOOKS, DriverContext
 from amaze.handlers import user
 from amaze.protocol.codec.tree import DropUnsendable
@@ -45,6 +46,8 @@ def take(context: DriverContext, *, resuming: bool = False) -> ConfigSnapshot:
     config: Any = context.config
     live, runtime, pad = context.configurable, context.runtime, context.scratchpad
     copied = {key: value for key, value in live.items() if key not in LIVE_KEYS}
+    copied.pop(CALLER_KEY, None)
+    turn = context.caller.turn
     if resuming:
         copied[keys.CONFIG_KEY_RESUMING] = True
     if runtime.server_info and runtime.server_info.user is not None:
@@ -60,7 +63,8 @@ def take(context: DriverContext, *, resuming: bool = False) -> ConfigSnapshot:
         runtime=_runtime(runtime),
         callbacks=_callbacks(context, metadata),
         hooks=[key for key in HOOKS if live.get(key)] or (),
-        scratchpad=_scratchpad(pad) if pad else None,
+        scratchpad=((pad.step, pad.stop, 0) if turn else _scratchpad(pad)) if pad else None,
+        numbers=turn.drawn if turn else None,
         resume=pad.resume if pad else (),
         answer=context.null_resume(False) if pad else None,
         from_send=bool(live.get(keys.CONFIG_KEY_READ_STATE)),

@@ -27,6 +27,9 @@ class Middleware:
     def after_publish(self, handle: CallHandle) -> None:
         """Called after each `before_publish`."""
 
+    def before_takeover(self, call: "RemoteCall") -> None:
+        """Called when an attempt is lost. Raise to end the call in the place of another attempt."""
+
     def on_outcome(self, call: "RemoteCall", outcome: Outcome) -> None:
         """Called with a worker's outcome."""
 

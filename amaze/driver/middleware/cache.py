@@ -21,7 +21,8 @@ class CacheLookup(Middleware):
         self._resumed = call.dispatcher.context.is_resumed
         # The handler never sees what did not cross, so its outcome cannot depend on that.
         configurable = without_dropped(job.config.configurable, payload.dropped)
-        self._key = CacheKey(call.queue, job.input, job.config.context, configurable)
+        context = [job.config.context, job.variables] if job.variables else job.config.context
+        self._key = CacheKey(call.queue, job.input, context, configurable)
         if self._resumed or not await call.events.wait(self._store.is_used(call.queue), _PATIENCE):
             return None
         try:

@@ -5,34 +5,45 @@ from typing import Any
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
 
-from amaze import tracing
+from amaze import settings, tracing
 from amaze.driver.middleware.base import Middleware
 from amaze.driver.middleware.cache import CacheLookup
-from amaze.driver.middleware.telemetry import CallTelemetry, LangSmithOffer, Tracing
+from amaze.driver.middleware.telemetry import CallStep, CallTelemetry, LangSmithOffer, Tracing
+from amaze.driver.options import TargetOptions
+from amaze.protocol.job import NODE, Job
+from amaze.protocol.names import split_queue
 from amaze.runlog.listeners import among
 from amaze.runlog.recorder import Recorder
 from amaze.tracing import smith
 
 
-def for_call(queue: str, config: RunnableConfig) -> tuple[RunnableConfig, list[Middleware]]:
+def for_call(
+    job: Job, target: TargetOptions, config: RunnableConfig
+) -> tuple[RunnableConfig, list[Middleware]]:
     """A call's middleware, and `config` without the callback handlers that it stands in for.
 
     Those handlers need no events from the worker, which would otherwise relay them all.
     """
     callbacks: Any = config.get("callbacks")
-    middleware: list[Middleware] = [CacheLookup()]
+    queue, is_node = target.queue, job.kind == NODE
+    middleware: list[Middleware] = [] if settings.is_local() else [CacheLookup()]
     own: list[Any] = []
     if recorder := among(callbacks, Recorder):
         own.append(recorder)
+    if not is_node and settings.run_log() != "off":
+        middleware.append(CallStep(recorder, target, job, config.get("metadata") or {}))
+    elif recorder:
         middleware.append(CallTelemetry(recorder, getattr(callbacks, "parent_run_id", None), queue))
-    if (offer := smith.offer(callbacks)) is not None:
+    if job.langsmith is None and (offer := smith.offer(callbacks)) is not None:
         middleware.append(LangSmithOffer(offer))
-    if tracing.is_running():
+    # A node's graph has turned tracing on, and has spans. Other calls may have no such graph.
+    if tracing.is_running() if is_node else tracing.is_on(tracing.DRIVER):
         from amaze.tracing.spans import CallSpan, RunSpans
 
         if spans := among(callbacks, RunSpans):
             own.append(spans)
-            middleware.append(Tracing(CallSpan(spans, queue)))
+        if spans or not is_node:
+            middleware.append(Tracing(CallSpan(spans or RunSpans(split_queue(queue)[0]), queue)))
     if own and isinstance(callbacks, BaseCallbackManager):
         callbacks = callbacks.copy()
         for handler in own:

@@ -1,15 +1,19 @@
 """Reports a call to the run log, to OpenTelemetry and to LangSmith."""
 
 import dataclasses
+import uuid
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from amaze.driver.call import RemoteCall
 from amaze.driver.handle import CallHandle
 from amaze.driver.middleware.base import Middleware
+from amaze.driver.options import TargetOptions
 from amaze.protocol.job import Job
+from amaze.protocol.names import split_queue
 from amaze.protocol.outcome import Outcome
 from amaze.runlog.recorder import Recorder, Step
+from amaze.runlog.topology import Topology
 
 if TYPE_CHECKING:
     from amaze.tracing.spans import CallSpan
@@ -44,6 +48,41 @@ class CallTelemetry(Middleware):
             if not call.ended and (seconds := call.handle.seconds_running()) is not None:
                 self._step.results["seconds"] = seconds
         self._step.cached = call.ended and not call.handle
+
+
+class CallStep(CallTelemetry):
+    """Records a call that is no node's as a step of its own, within the node that makes it.
+
+    Outside a recorded run, it still counts for its queue, and its failure is listed.
+    """
+
+    def __init__(
+        self, recorder: Recorder | None, target: TargetOptions, job: Job, metadata: dict[str, Any]
+    ) -> None:
+        graph_id, name = split_queue(target.queue)
+        self._id, self._value = uuid.uuid4(), None
+        self._has_run = recorder is not None
+        if recorder is None:
+            recorder = Recorder(Topology(graph_id, frozenset(), "", ""), target.broker_url)
+            recorder.open()
+        recorder.begin_call(self._id, name, job.input, metadata)
+        super().__init__(recorder, self._id, target.queue)
+
+    def prepare(self, job: Job) -> Job:
+        return super().prepare(job) if self._has_run else job
+
+    def on_outcome(self, call: RemoteCall, outcome: Outcome) -> None:
+        super().on_outcome(call, outcome)
+        self._value = outcome.value
+
+    def on_close(self, call: RemoteCall, error: BaseException | None) -> None:
+        super().on_close(call, error)
+        if error is None:
+            self._recorder.on_chain_end(self._value, run_id=self._id)
+        else:
+            self._recorder.on_chain_error(error, run_id=self._id)
+        if not self._has_run:
+            self._recorder.close()
 
 
 class Tracing(Middleware):

@@ -24,7 +24,7 @@ from amaze.worker.celery.watchdog import Watchdog
 from amaze.worker.claims import OpenClaims
 from amaze.worker.fetcher import Fetcher
 from amaze.worker.heartbeat import Heartbeat
-from amaze.worker.langgraph.handler import Handler
+from amaze.worker.langgraph.targets import handler_for
 from amaze.worker.middleware import logs, stack
 from amaze.worker.reaper import Reaper
 from amaze.worker.slots import Slots
@@ -150,7 +150,7 @@ class Worker(worker.Worker):
         self._served: dict[str, ServedQueue] = {}
         self._descriptors: dict[str, dict[str, Any]] = {}
         for queue, entry in self._registrations.items():
-            handler = Handler(queue, entry.handler)
+            handler = handler_for(queue, entry.kind, entry.handler)
             middleware = stack.for_queue(queue, entry)
             if self._pool_name == "prefork":
                 middleware.append(pools.TimeoutNote())

@@ -21,6 +21,7 @@ from amaze.protocol.codec.tree import BestEffort
 from amaze.protocol.job import ConfigSnapshot
 from amaze.protocol.operations import Operation
 from amaze.worker.langgraph import relays, streams
+from amaze.worker.langgraph.counters import SharedCounter
 from amaze.worker.langgraph.proxies import DriverCache, DriverSaver, DriverStore
 from amaze.worker.rpc import Channel
 
@@ -36,6 +37,10 @@ class WorkerContext:
         self._channel = channel
         self._answers_told = len(snapshot.resume)
         self._answer = snapshot.answer
+        self._shared = {
+            name: SharedCounter(channel, name, drawn)
+            for name, drawn in (snapshot.numbers or {}).items()
+        }
         self._streams = {
             name: streams.rebuild(name, description, channel)
             for name, description in snapshot.callbacks.get("streams", {}).items()
@@ -60,6 +65,9 @@ class WorkerContext:
             for name, handler in self._streams.items()
             if (seen := handler.seen - self._snapshot.callbacks["streams"][name][2])
         }
+
+    def drawn(self) -> dict[str, int]:
+        return {name: counter.used for name, counter in self._shared.items() if counter.used}
 
     def _live_entries(self, call_task: Callable[..., Any]) -> dict[str, Any]:
         snapshot, channel = self._snapshot, self._channel
@@ -128,13 +136,16 @@ class WorkerContext:
             self._channel.signal(Operation.SUBGRAPH)
             return next(numbers)
 
+        # Without an answer, interrupt() raises whatever its number, so there is no need to ask.
+        has_answers = self._snapshot.resume or self._snapshot.answer is not None
+        count_interrupt = self._shared.get("interrupt") if has_answers else None
         return PregelScratchpad(
             step=step,
             stop=stop,
             resume=list(self._snapshot.resume),
             call_counter=itertools.count().__next__,
-            interrupt_counter=itertools.count().__next__,
-            subgraph_counter=count_subgraph,
+            interrupt_counter=count_interrupt or itertools.count().__next__,
+            subgraph_counter=self._shared.get("subgraph", count_subgraph),
             get_null_resume=self._null_resume,
         )
 
@@ -172,7 +183,8 @@ class WorkerContext:
     def _write_custom(self, chunk: Any) -> None:
         config = var_child_runnable_config.get()
         configurable = config["configurable"] if config else self._snapshot.configurable
-        self._channel.tell(Operation.CUSTOM, configurable[keys.CONFIG_KEY_CHECKPOINT_NS], chunk)
+        namespace = configurable.get(keys.CONFIG_KEY_CHECKPOINT_NS, "")
+        self._channel.tell(Operation.CUSTOM, namespace, chunk)
 
 
 class _GraphChannels:

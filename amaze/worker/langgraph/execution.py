@@ -14,14 +14,13 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._constants import CONFIG_KEY_TASK_ID, RESUME
 from langgraph.errors import GraphBubbleUp
 
-from amaze.handlers import current
+from amaze.handlers import current, variables
 from amaze.protocol.codec.exceptions import without_credentials
 from amaze.protocol.job import ConfigSnapshot, Job
 from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import Outcome, PackedOutcome
-from amaze.worker.langgraph import update
 from amaze.worker.langgraph.context import WorkerContext
-from amaze.worker.langgraph.handler import Handler
+from amaze.worker.langgraph.handler import Handler, Request
 from amaze.worker.langgraph.progress import Progress
 from amaze.worker.langgraph.subtasks import Subtasks
 from amaze.worker.rpc import Channel
@@ -50,20 +49,17 @@ class Execution:
         channel.listeners[Operation.STOP_LANE] = functools.partial(on_loop, self.cancel)
 
     async def run_handler(self, handler: Handler, job: Job) -> Outcome:
-        return await self.run(functools.partial(self._call_handler, handler, job))
+        variables.set_for_handler(job.variables, handler.queue)
+        current.served_queue.set(handler.queue)
+        send = functools.partial(self._send_chunk, job)
+        return await self.run(
+            lambda config: handler.call(Request(job, config, self._channel, send))
+        )
 
-    async def _call_handler(self, handler: Handler, job: Job, config: RunnableConfig) -> Any:
-        input = job.input
-        if job.fields and not job.config.from_send:
-            input = handler.project(input, job.fields)
-        if job.mode == "astream" and handler.streams:
-            async for chunk in handler.stream(input, config):
-                self._channel.tell(Operation.CHUNK, chunk, pin=True)
-                if self._progress and job.idle and job.idle[0] == "auto":
-                    self._progress.touch()
-            return None
-        value = await handler.invoke(input, config, asynchronous=job.mode != "invoke")
-        return value if job.root else update.checked(value, handler.queue)
+    def _send_chunk(self, job: Job, chunk: Any) -> None:
+        self._channel.tell(Operation.CHUNK, chunk, pin=True)
+        if self._progress and job.idle and job.idle[0] == "auto":
+            self._progress.touch()
 
     async def run(self, work: Callable[[RunnableConfig], Awaitable[Any]]) -> Outcome:
         """Run `work` under the rebuilt config. Whatever it raises becomes the outcome."""
@@ -90,6 +86,7 @@ class Execution:
             value,
             writes=self._context.writes or (),
             seen=self._context.newly_streamed() or None,
+            drawn=self._context.drawn() or None,
             seconds=time.perf_counter() - started,
         )
         return outcome if self.error is None else failure(self.error, outcome)

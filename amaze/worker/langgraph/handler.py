@@ -1,129 +1,86 @@
-"""Runs a handler as LangGraph would run it as a node."""
+"""What an attempt needs of a handler. `targets/` has one subclass for each kind of call."""
 
-import inspect
-import re
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack
-from typing import Any, TypedDict
+import asyncio
+import contextlib
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
-from langchain_core.runnables import (
-    Runnable,
-    RunnableConfig,
-    RunnableLambda,
-    RunnableParallel,
-    RunnableSequence,
-)
-from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import run_in_executor
-from langgraph._internal._runnable import RunnableCallable, RunnableSeq
-from langgraph.graph.state import StateGraph, _pick_mapper
-from langgraph.pregel import Pregel
 
-from amaze.errors import ConfigurationError
-from amaze.handlers.nodes import config_may_be_a_dict
-from amaze.protocol.job import NODE
-from amaze.protocol.names import split_queue
-
-_FIRST_STEP = "seq:step:1"
+from amaze.errors import UnreadableMessage
+from amaze.protocol.job import Job
+from amaze.worker.rpc import Channel
 
 
-class _Unannotated(TypedDict):
-    """Stands for the graph's state, which the worker doesn't know."""
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One job, with its rebuilt config and the way back to its driver."""
+
+    job: Job
+    config: RunnableConfig
+    channel: Channel
+    send_chunk: Callable[[Any], None]
+    _abandoned: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def asynchronous(self) -> bool:
+        return self.job.mode != "invoke"
+
+    async def in_thread(self, function: Callable[[], Any]) -> Any:
+        try:
+            return await run_in_executor(None, function)
+        except asyncio.CancelledError:
+            self._abandoned.set()
+            raise
+
+    def stop_if_cancelled(self) -> None:
+        """Cancelling cannot stop a thread, so a thread that streams looks between its chunks."""
+        if self._abandoned.is_set():
+            raise asyncio.CancelledError
+
+    async def send_all(self, chunks: AsyncIterator[Any] | Iterator[Any]) -> Any:
+        """Send each chunk to the caller. Returns what a sync generator returns."""
+        if not isinstance(chunks, AsyncIterator):
+            return await self.in_thread(lambda: self._send_from_thread(chunks))
+        async with contextlib.AsyncExitStack() as stack:
+            if hasattr(chunks, "aclose"):
+                stack.push_async_callback(chunks.aclose)
+            async for chunk in chunks:
+                self.send_chunk(chunk)
+        return None
+
+    def _send_from_thread(self, chunks: Iterator[Any]) -> Any:
+        try:
+            while True:
+                self.send_chunk(next(chunks))
+                self.stop_if_cancelled()
+        except StopIteration as stop:
+            return stop.value
+        finally:
+            if hasattr(chunks, "close"):
+                chunks.close()
 
 
-class Handler:
-    kind = NODE
+class Handler(ABC):
+    kind: ClassVar[str]
 
-    def __init__(self, queue: str, handler: Any) -> None:
+    def __init__(self, queue: str, target: Any) -> None:
         self.queue = queue
-        # A generator's run takes the node's name in traces and events.
-        name = split_queue(queue)[1]
-        probe: StateGraph[Any] = StateGraph(_Unannotated)
-        with config_may_be_a_dict():
-            spec = probe.add_node(name, handler).nodes[name]
-        runnable: Any = spec.runnable
-        if runnable is not handler and isinstance(runnable, RunnableCallable):
-            _pass_config_as_dict(runnable, handler)
-        # LangGraph splices a sequence into the node's own, so it is no run of its own.
-        is_sequence = isinstance(runnable, RunnableSequence | RunnableSeq)
-        self._steps: list[Runnable[Any, Any]] = runnable.steps if is_sequence else [runnable]
-        self._needs_async = _any_needs_async(self._steps)
-        self.streams = is_sequence or type(runnable).astream is not Runnable.astream
-        self._schema = spec.input_schema
-        self.fields = list(probe.schemas[self._schema])
-        """The fields of the schema that annotates the handler's first parameter, if one does."""
+        self.fields: Sequence[str] = ()
+        """For a node, the fields of the schema that annotates its first parameter, if one does."""
+        self._target = target
 
-    def project(self, state: Any, offered: Sequence[str]) -> Any:
-        """Narrow the graph's state, with the fields `offered`, to the handler's own schema."""
-        if not self.fields or type(state) is self._schema:
-            return state
-        if missing := [name for name in self.fields if name not in offered]:
-            raise ConfigurationError(
-                f"The handler of {self.queue} takes a {self._schema.__name__} with "
-                f"{', '.join(map(repr, missing))}, which the graph's state lacks. Pass "
-                f"input_schema={self._schema.__name__}, or the handler itself, to remote_node()."
+    def check_kind(self, job: Job) -> None:
+        if job.kind != self.kind:
+            raise UnreadableMessage(
+                f"The driver calls {self.queue} as a {job.kind}, but its worker serves it as a "
+                f"{self.kind}. Run the same code and AmazeGraph release on both."
             )
-        if isinstance(state, dict):
-            values = {name: state[name] for name in self.fields if name in state}
-        else:
-            values = {name: getattr(state, name) for name in self.fields}
-        coerce = _pick_mapper(self.fields, self._schema)
-        return coerce(values) if coerce else values
 
-    async def invoke(self, value: Any, config: RunnableConfig, *, asynchronous: bool) -> Any:
-        if not (asynchronous or self._needs_async):
-            return await run_in_executor(None, self._invoke, value, config)
-        for step, step_config in self._with_configs(config):
-            value = await step.ainvoke(value, step_config)
-        return value
-
-    async def stream(self, value: Any, config: RunnableConfig) -> AsyncIterator[Any]:
-        async with AsyncExitStack() as stack:
-            for number, (step, step_config) in enumerate(self._with_configs(config)):
-                value = (step.atransform if number else step.astream)(value, step_config)
-                if hasattr(value, "aclose"):
-                    stack.push_async_callback(value.aclose)
-            async for chunk in value:
-                yield chunk
-
-    def _invoke(self, value: Any, config: RunnableConfig) -> Any:
-        for step, step_config in self._with_configs(config):
-            value = step.invoke(value, step_config)
-        return value
-
-    def _with_configs(self, config: Any) -> Iterator[tuple[Runnable[Any, Any], RunnableConfig]]:
-        yield self._steps[0], config
-        for number, step in enumerate(self._steps[1:], 2):
-            callbacks = config["callbacks"].copy()
-            callbacks.remove_tags([_FIRST_STEP])
-            callbacks.add_tags([f"seq:step:{number}"], inherit=False)
-            yield step, config | {"callbacks": callbacks}
-
-
-def _pass_config_as_dict(runnable: RunnableCallable, function: Any) -> None:
-    config = inspect.signature(function).parameters.get("config")
-    if config and re.search(r"\b[dD]ict\b", str(config.annotation)):
-        runnable.func_accepts["config"] = ("N/A", inspect.Parameter.empty)
-
-
-def _any_needs_async(runnables: Iterable[Any]) -> bool:
-    return any(map(_needs_async, runnables))
-
-
-def _needs_async(runnable: Any) -> bool:
-    """Whether some part of the Runnable is async only, and so needs the loop even in a sync run."""
-    match runnable:
-        case RunnableBindingBase():
-            return _needs_async(runnable.bound)
-        case RunnableSequence() | RunnableSeq():
-            return _any_needs_async(runnable.steps)
-        case RunnableParallel():
-            return _any_needs_async(runnable.steps__.values())
-        case Pregel():
-            return _any_needs_async(node.node for node in runnable.nodes.values())
-        case RunnableCallable():
-            tools = getattr(runnable, "tools_by_name", {}).values()
-            return runnable.func is None or _any_needs_async(tools)
-        case RunnableLambda():
-            return not hasattr(runnable, "func")
-    return bool(getattr(runnable, "coroutine", None)) and not getattr(runnable, "func", None)
+    @abstractmethod
+    async def call(self, request: Request) -> Any:
+        """Run the target, and return or raise as it does."""

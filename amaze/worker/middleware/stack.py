@@ -4,7 +4,7 @@ import dataclasses
 
 from langchain_core.runnables.base import coerce_to_runnable
 
-from amaze.handlers import nodes
+from amaze.handlers import nodes, targets
 from amaze.handlers.registry import Registration
 from amaze.protocol.names import split_queue
 from amaze.protocol.outcome import Outcome
@@ -28,7 +28,7 @@ def for_queue(queue: str, registration: Registration) -> list[Middleware]:
     graph_id, _ = split_queue(queue)
     middleware: list[Middleware] = [LogLabels(queue)]
     # Recording costs a little for each token, so only handlers that run a graph pay for it.
-    if nodes.subgraphs_in(coerce_to_runnable(registration.handler)):
+    if nodes.subgraphs_in(coerce_to_runnable(targets.code_of(registration.handler))):
         middleware += SubgraphRunLog(graph_id), SubgraphSpans(graph_id)
     middleware += LangSmithReporting(), MutationCheck(registration.handler)
     if registration.cache_terms:

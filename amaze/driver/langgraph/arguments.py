@@ -1,0 +1,183 @@
+"""Takes the injected arguments, such as a `ToolRuntime`, out of a call, and works out its config.
+
+Each one's place keeps the data on which the result may depend, for the cache and for adoption.
+"""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackManager, BaseRunManager, CallbackManager
+from langchain_core.runnables.config import CONFIG_KEYS, var_child_runnable_config
+from langgraph._internal import _constants as keys
+from langgraph.pregel._tools import _tool_call_writer
+from langgraph.runtime import DEFAULT_RUNTIME, Runtime
+from langgraph.store.base import BaseStore
+
+from amaze.driver.langgraph.caller import Caller
+from amaze.driver.langgraph.snapshot import LIVE_KEYS
+from amaze.handlers.targets import Live
+from amaze.protocol.codec.tree import BestEffort, DropUnsendable
+from amaze.protocol.job import METADATA
+
+_PARTS = ("callbacks", "configurable", "metadata")
+_RUNTIME_PARTS = ("context", "store", "stream_writer", "execution_info", "server_info")
+
+
+class Arguments:
+    """`input` and `details` are for the job, and `config` is the one that the handler runs under."""
+
+    def __init__(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], *, own_callbacks: bool = False
+    ) -> None:
+        """With `own_callbacks`, those of a config among the arguments replace the current ones."""
+        self.caller = Caller()
+        self.reported_by_caller = False
+        """Whether the proxy reports the target's run, so that the worker must not."""
+        self.config: Any = dict(var_child_runnable_config.get() or {})
+        self._live: list[tuple[int | str, str, Any]] = []
+        for value in (*args, *kwargs.values()):
+            self._learn_from(value, own_callbacks)
+        # This adds the handlers that `get_usage_metadata_callback` and its like keep in variables.
+        self.config["callbacks"] = CallbackManager.configure(self.config.get("callbacks"))
+        self.input: dict[str, Any] = {
+            "args": [self._take(place, value) for place, value in enumerate(args)],
+            "kwargs": {place: self._take(place, value) for place, value in kwargs.items()},
+        }
+        self.details: dict[str, Any] = {"live": self._live} if self._live else {}
+        if _tool_call_writer.get():
+            self.details["tool_deltas"] = True
+
+    @property
+    def _runtime(self) -> Runtime[Any]:
+        runtime = self.config.get("configurable", {}).get(keys.CONFIG_KEY_RUNTIME)
+        return runtime if isinstance(runtime, Runtime) else DEFAULT_RUNTIME
+
+    def _learn_from(self, value: Any, own_callbacks: bool) -> None:
+        """The worker reaches live objects through the config, so that must hold all of them."""
+        if _is_config(value):
+            self._merge(value, own_callbacks)
+        elif _is_tool_runtime(value):
+            self.caller.tool_runtime = value
+            self._merge(value.config or {}, own_callbacks=False)
+            parts = {name: getattr(value, name) for name in _RUNTIME_PARTS}
+            self._set_runtime(self._runtime.override(**parts))
+        elif isinstance(value, Runtime):
+            self._set_runtime(value)
+        elif isinstance(value, BaseStore) and self._runtime.store is None:
+            self._set_runtime(self._runtime.override(store=value))
+        elif isinstance(value, BaseCallbackManager | BaseRunManager):
+            self._add_handlers(value.handlers)
+
+    def _merge(self, given: Mapping[str, Any], own_callbacks: bool) -> None:
+        config, callbacks = self.config, given.get("callbacks")
+        if keys.CONFIG_KEY_SCRATCHPAD not in config.get("configurable", {}):
+            for part in ("configurable", "metadata"):
+                config[part] = {**(config.get(part) or {}), **(given.get(part) or {})}
+        if callbacks is not None and (own_callbacks or not config.get("callbacks")):
+            config["callbacks"] = callbacks
+        elif callbacks:
+            self._add_handlers(getattr(callbacks, "handlers", callbacks))
+
+    def _add_handlers(self, handlers: Sequence[Any]) -> None:
+        current = self.config.get("callbacks") or []
+        known = getattr(current, "handlers", current)
+        if new := [handler for handler in handlers if handler not in known]:
+            manager = self.config["callbacks"] = CallbackManager.configure(current)
+            for handler in new:
+                manager.add_handler(handler)
+
+    def _set_runtime(self, runtime: Runtime[Any]) -> None:
+        configurable = self.config.get("configurable", {})
+        self.config["configurable"] = {**configurable, keys.CONFIG_KEY_RUNTIME: runtime}
+
+    def _take(self, place: int | str, value: Any) -> Any:
+        data, about, runtime = None, None, self._runtime
+        if _is_config(value):
+            live, (data, about) = Live.CONFIG, self._describe_config(value)
+        elif _is_tool_runtime(value):
+            own, about = self._describe_config(value.config) if value.config else (None, {})
+            data = {"state": value.state, "tool_call_id": value.tool_call_id, "configurable": own}
+            live = Live.TOOL_RUNTIME
+        elif isinstance(value, Runtime):
+            live = Live.RUNTIME
+        elif value is runtime.store and value is not None:
+            live = Live.STORE
+        elif value is runtime.stream_writer and value is not None:
+            live = Live.WRITER
+        elif isinstance(value, BaseCallbackManager):
+            live, about = Live.CALLBACKS, _describe_callbacks(value)
+        elif isinstance(value, BaseRunManager):
+            live, about = Live.TOOL_RUN, _describe_run(value)
+        else:
+            return value
+        self._live.append((place, live.value, about))
+        return data
+
+    def _describe_config(self, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """The config's own `configurable`, and how the rest of it differs from the call's."""
+        shared: dict[str, list[str]] = {}
+        own: dict[str, Any] = {}
+        for part, path in (("configurable", 'config["configurable"]'), ("metadata", METADATA)):
+            if (entries := given.get(part)) is not None:
+                theirs = self.config.get(part) or {}
+                rest = {
+                    key: value
+                    for key, value in entries.items()
+                    if key not in LIVE_KEYS and (key not in theirs or theirs[key] is not value)
+                }
+                shared[part] = [key for key in entries if key not in rest]
+                own[part] = DropUnsendable(path, rest) if rest else {}
+        about = {
+            "options": {key: value for key, value in given.items() if key not in _PARTS},
+            "metadata": own.get("metadata"),
+            "shared": shared,
+        }
+        if "callbacks" in given:
+            about["callbacks"] = _describe_callbacks(given["callbacks"])
+        return own.get("configurable"), about
+
+
+class Config(dict[str, Any]):
+    """Marks an argument as a config, whatever its keys."""
+
+
+def _is_config(value: object) -> bool:
+    if type(value) is not dict:
+        return type(value) is Config
+    if "configurable" not in value and "callbacks" not in value:
+        return False
+    callbacks = value.get("callbacks")
+    return (
+        all(key in CONFIG_KEYS for key in value)
+        and all(isinstance(value.get(part, {}), Mapping) for part in ("configurable", "metadata"))
+        and (
+            isinstance(callbacks, BaseCallbackManager)
+            or callbacks is None
+            or (type(callbacks) is list and all(hasattr(each, "run_inline") for each in callbacks))
+        )
+    )
+
+
+def _is_tool_runtime(value: object) -> bool:
+    # A program that has not imported the class has no instance, and is spared the slow import.
+    module = sys.modules.get("langgraph.prebuilt.tool_node")
+    return isinstance(value, getattr(module, "ToolRuntime", ()))
+
+
+def _describe_callbacks(callbacks: Any) -> dict[str, Any] | None:
+    if callbacks is None:
+        return None
+    if not isinstance(callbacks, BaseCallbackManager):
+        return {"heard": bool(callbacks)}
+    names = ("parent_run_id", "tags", "inheritable_tags")
+    manager = {name: getattr(callbacks, name) for name in names}
+    return {"heard": bool(callbacks.handlers), "manager": manager}
+
+
+def _describe_run(run: BaseRunManager) -> dict[str, Any]:
+    names = ("run_id", "parent_run_id", "tags", "inheritable_tags")
+    metadata = {
+        name: BestEffort(getattr(run, name)) for name in ("metadata", "inheritable_metadata")
+    }
+    return {name: getattr(run, name) for name in names} | metadata

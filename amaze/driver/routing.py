@@ -1,0 +1,24 @@
+"""Gives a job its middleware and its way to a handler: through the broker, or in this process."""
+
+import importlib
+from collections.abc import Sequence
+
+from langchain_core.runnables import RunnableConfig
+
+from amaze import settings
+from amaze.driver.call import RemoteCall
+from amaze.driver.middleware import stack
+from amaze.driver.middleware.base import Middleware
+from amaze.driver.options import TargetOptions
+from amaze.protocol.job import Job
+
+
+def new_call(
+    job: Job, target: TargetOptions, config: RunnableConfig, more: Sequence[Middleware] = ()
+) -> RemoteCall:
+    config, middleware = stack.for_call(job, target, config)
+    cls: type[RemoteCall] = RemoteCall
+    if settings.is_local():
+        # That module joins the driver to the worker, so the driver cannot depend on it.
+        cls = importlib.import_module("amaze.local.loopback").LoopbackCall
+    return cls(job, target, config, [*middleware, *more])

@@ -1,0 +1,250 @@
+"""The proxy of a chat model. It reports the run, so that tokens and usage are counted once."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import AsyncIterator, Iterator, Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel, ModelProfile
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.runnables import Runnable
+from pydantic import PrivateAttr
+
+from amaze.driver.events import run_blocking
+from amaze.driver.langgraph import caller
+from amaze.driver.langgraph.arguments import Arguments
+from amaze.driver.targets import structured, subclass
+from amaze.driver.targets.endpoint import Endpoint, TargetCall, Timeout
+from amaze.errors import ConfigurationError
+from amaze.handlers import schemas
+from amaze.protocol.job import CHAT_MODEL
+
+_BIND_TOOLS = "bind_tools"
+"""The keyword under which a binding holds the options of `bind_tools`, for the real model."""
+
+_DRIVERS_FIELDS = frozenset(
+    ("name", "tags", "metadata", "verbose", "profile", "callbacks", "cache", "rate_limiter")
+)
+"""The fields that act on the proxy's own run, so that the worker need not hear of a change."""
+
+_ENTRY_POINTS = ("invoke", "ainvoke", "stream", "astream", "bind_tools", "with_structured_output")
+_BASE_METHODS = (
+    *("batch", "abatch", "generate", "agenerate", "generate_prompt", "agenerate_prompt"),
+    *("_generate_with_cache", "_agenerate_with_cache"),
+)
+"""A provider's own versions of these run on the worker, and must not run in the proxy too."""
+
+
+class ChatModelProxy(BaseChatModel):
+    """LangChain's `invoke` and `stream` run here, and call the worker where they would a provider."""
+
+    def _link(self) -> "Link":
+        raise NotImplementedError
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, Any]:
+        # Agents and traces look for a binding's tools under this name.
+        described = [schemas.describe_tool(tool) for tool in tools]
+        return self.bind(tools=described, **{_BIND_TOOLS: kwargs})
+
+    def with_structured_output(self, schema: Any = None, **kwargs: Any) -> Runnable[Any, Any]:
+        link = self._link()
+        return structured.StructuredOutput(link.endpoint, link.changed_in(self), schema, kwargs)
+
+    def get_token_ids(self, text: str) -> Any:
+        return self._count("get_token_ids", text)
+
+    def get_num_tokens(self, text: str) -> Any:
+        return self._count("get_num_tokens", text)
+
+    def get_num_tokens_from_messages(self, messages: Any, tools: Any = None, **kwargs: Any) -> Any:
+        if tools is not None:
+            kwargs["tools"] = [schemas.describe_tool(tool) for tool in tools]
+        return self._count("get_num_tokens_from_messages", messages, **kwargs)
+
+    def _count(self, method: str, value: Any, **kwargs: Any) -> Any:
+        return self._link().endpoint.call(self._arguments(method, value, kwargs))
+
+    def _should_stream(self, *, async_api: bool, **kwargs: Any) -> bool:  # type: ignore[override]
+        # Within `invoke`, which passes its run, the real model decides and sends its tokens.
+        if "run_manager" in kwargs or self._streaming_disabled(**kwargs):
+            return False
+        target = self._link().target
+        return target is None or bool(target._should_stream(async_api=async_api, **kwargs))
+
+    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:  # type: ignore[override]
+        return False
+
+    def _requires_finish_signal(self) -> bool:
+        return False  # The real model checks its own stream.
+
+    def _generate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return run_blocking(self._reply(messages, stop, run_manager, kwargs, blocking=True))
+
+    async def _agenerate(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        return await self._reply(messages, stop, run_manager, kwargs, blocking=False)
+
+    def _stream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> Iterator[ChatGenerationChunk]:
+        arguments = self._arguments("stream", messages, kwargs, stop)
+        with contextlib.closing(self._link().endpoint.stream(arguments)) as chunks:
+            for chunk in chunks:
+                yield _chunk(chunk, kwargs)
+
+    async def _astream(
+        self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        arguments = self._arguments("stream", messages, kwargs, stop)
+        async with contextlib.aclosing(self._link().endpoint.astream(arguments)) as chunks:
+            async for chunk in chunks:
+                yield _chunk(chunk, kwargs)
+
+    async def _reply(
+        self, messages: Any, stop: Any, run: Any, kwargs: dict[str, Any], *, blocking: bool
+    ) -> ChatResult:
+        arguments = self._arguments("generate", messages, kwargs, stop)
+        arguments.caller.model_run = run
+        handlers = run.handlers if run else []
+        arguments.details |= {
+            "run_id": run and run.run_id,
+            "listens_for": caller.listens_for(handlers),
+            "forward": bool(handlers),
+        }
+        with TargetCall(self._link().endpoint, arguments, blocking=blocking) as call:
+            result: ChatResult = await call.receive()
+        for generation in result.generations:
+            structured.restore_parsed(generation.message, _response_format(kwargs))
+            if call.was_cached:
+                # Under its first id, the reply would replace that earlier message in a thread.
+                generation.message.id = None
+        return result
+
+    def _arguments(
+        self, method: str, value: Any, kwargs: dict[str, Any], stop: Any = None
+    ) -> Arguments:
+        options = {name: schemas.describe_option(each) for name, each in kwargs.items()}
+        if stop is not None:
+            options["stop"] = stop
+        if (binding := options.pop(_BIND_TOOLS, None)) is not None:
+            binding = {name: schemas.describe_option(each) for name, each in binding.items()}
+            binding["tools"] = options.pop("tools")
+        arguments = Arguments([value], options)
+        arguments.reported_by_caller = True
+        changed = self._link().changed_in(self)
+        arguments.input |= {"method": method, "bind_tools": binding, "changed": changed}
+        return arguments
+
+
+class Link:
+    """What a proxy knows of its model: the queue, and the model itself if this process has it."""
+
+    def __init__(self, endpoint: Endpoint, target: Any = None) -> None:
+        self.endpoint = endpoint
+        self.target = target
+        fields = type(target).model_fields.keys() - _DRIVERS_FIELDS if target else ()
+        self._fields = {name: vars(target).get(name) for name in fields}
+
+    def changed_in(self, proxy: BaseChatModel) -> dict[str, Any]:
+        """The fields that `model_copy` or an assignment has changed, which the worker must too."""
+        now = vars(proxy)
+        return {
+            name: now.get(name)
+            for name, value in self._fields.items()
+            if now.get(name) is not value and now.get(name) != value
+        }
+
+
+class RemoteChatModel(ChatModelProxy):
+    """The chat model that workers serve as `graph_id.name`, for a driver that cannot build it."""
+
+    model: str
+    """The queue. Traces show it as the model's name, until a reply gives the real one."""
+    _own_link: Link = PrivateAttr()
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        graph_id: str,
+        profile: ModelProfile | None = None,
+        timeout: Timeout = None,
+        worker_wait: float | None = None,
+        priority: str = "normal",
+        broker_url: str | None = None,
+        **fields: Any,
+    ) -> None:
+        endpoint = Endpoint.declare(
+            CHAT_MODEL,
+            graph_id,
+            name,
+            timeout=timeout,
+            worker_wait=worker_wait,
+            priority=priority,
+            broker_url=broker_url,
+        )
+        if unknown := fields.keys() - BaseChatModel.model_fields.keys():
+            raise ConfigurationError(
+                f"RemoteChatModel takes no {min(unknown)}. Set it on the worker's model, or pass "
+                f"it with each call: .bind({min(unknown)}=...)."
+            )
+        super().__init__(model=endpoint.options.queue, profile=profile, **fields)
+        self._own_link = Link(endpoint)
+
+    @property
+    def _llm_type(self) -> str:
+        return "amaze-remote"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {"model": self.model}
+
+    def _link(self) -> Link:
+        return self._own_link
+
+
+def proxy(model: BaseChatModel, endpoint: Endpoint) -> BaseChatModel:
+    link = Link(endpoint, model)
+    members: dict[str, Any] = {name: getattr(BaseChatModel, name) for name in _BASE_METHODS}
+    members |= {name: _direct_in_handler(name, link) for name in _ENTRY_POINTS}
+    # A provider's native events would come from its own client, in this process.
+    members |= dict.fromkeys(("_stream_chat_model_events", "_astream_chat_model_events"))
+    copied = subclass.copy_of(model, (ChatModelProxy,), members | {"_link": lambda self: link})
+    # The model's own callbacks, limiter and cache work beside the model, on the worker.
+    own_cache = model.cache is not None
+    vars(copied).update(callbacks=None, rate_limiter=None, cache=False if own_cache else None)
+    return copied
+
+
+def _direct_in_handler(name: str, link: Link) -> Any:
+    """Within the model's own handler, the proxy's method is the model's."""
+    method = getattr(ChatModelProxy, name)
+
+    @functools.wraps(method)
+    def choose(self: BaseChatModel, /, *args: Any, **kwargs: Any) -> Any:
+        if link.endpoint.is_serving:
+            return getattr(link.target, name)(*args, **kwargs)
+        return method(self, *args, **kwargs)
+
+    @functools.wraps(method)
+    async def achoose(self: BaseChatModel, /, *args: Any, **kwargs: Any) -> Any:
+        return await choose(self, *args, **kwargs)
+
+    return achoose if inspect.iscoroutinefunction(method) else choose
+
+
+def _response_format(kwargs: dict[str, Any]) -> Any:
+    return kwargs.get("response_format") or kwargs.get(_BIND_TOOLS, {}).get("response_format")
+
+
+def _chunk(sent: tuple[Any, Any], kwargs: dict[str, Any]) -> ChatGenerationChunk:
+    chunk = caller.generation_chunk(*sent)
+    structured.restore_parsed(chunk.message, _response_format(kwargs))
+    if (chunk.message.id or "").startswith("lc_run-"):
+        chunk.message.id = None  # It names the worker's run. LangChain gives it the proxy's.
+    return chunk

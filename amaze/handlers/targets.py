@@ -1,0 +1,80 @@
+"""What both sides must know of the things that `remote` takes."""
+
+import inspect
+import re
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Any
+
+from langchain_core.tools import BaseTool, StructuredTool, Tool
+from langgraph._internal._runnable import is_async_callable, is_async_generator
+from langgraph.func import _TaskFunction
+
+Function = Callable[..., Any]
+
+_DECORATOR = re.compile(r"^\s*@(?:\w+\.)*(tool|task)\b", re.MULTILINE)
+_DEFINITION = re.compile(r"^\s*(?:async )?def ", re.MULTILINE)
+
+
+class Live(StrEnum):
+    """The arguments that LangGraph and LangChain inject. The worker builds each of them anew."""
+
+    CONFIG = "config"
+    RUNTIME = "runtime"
+    TOOL_RUNTIME = "tool runtime"
+    STORE = "store"
+    WRITER = "writer"
+    CALLBACKS = "callbacks"
+    TOOL_RUN = "tool run"
+
+
+def is_task(target: object) -> bool:
+    return isinstance(target, _TaskFunction)
+
+
+def is_async(function: Function) -> bool:
+    return is_async_callable(function) or is_async_generator(function)
+
+
+def is_generator(function: Function) -> bool:
+    if is_async_generator(function):
+        return True
+    return any(map(inspect.isgeneratorfunction, (function, type(function).__call__)))
+
+
+def wraps_functions(tool: BaseTool) -> bool:
+    """Whether the tool's work is all in its `func` and `coroutine`, as with `@tool`."""
+    cls = type(tool)
+    return (cls._run, cls._arun) in [(each._run, each._arun) for each in (StructuredTool, Tool)]
+
+
+def functions_of(target: Any) -> tuple[Function | None, Function | None]:
+    """The sync and the async function that do the work of a function, a tool or a task."""
+    if isinstance(target, BaseTool):
+        if wraps_functions(target):
+            return target.func, target.coroutine  # type: ignore[attr-defined]
+        return target._run, None if type(target)._arun is BaseTool._arun else target._arun
+    function = target.func if is_task(target) else target
+    return (None, function) if is_async(function) else (function, None)
+
+
+def code_of(handler: Any) -> Any:
+    """The function behind a tool or a task. Any other handler stands for itself."""
+    if is_task(handler) or (isinstance(handler, BaseTool) and wraps_functions(handler)):
+        function, coroutine = functions_of(handler)
+        return function or coroutine or handler
+    return handler
+
+
+def tool_or_task(handler: Any) -> str | None:
+    """Which of the two the handler is, or is about to become through a decorator above."""
+    if isinstance(handler, BaseTool):
+        return "tool"
+    if is_task(handler):
+        return "task"
+    try:
+        decorators, *_ = _DEFINITION.split(inspect.getsource(handler), maxsplit=1)
+    except (OSError, TypeError):
+        return None
+    found = inspect.isfunction(handler) and _DECORATOR.search(decorators)
+    return found[1] if found else None

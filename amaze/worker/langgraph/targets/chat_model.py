@@ -1,0 +1,185 @@
+"""Runs a chat model. The driver's proxy reports the run, so the model only hands it its tokens."""
+
+import functools
+from collections.abc import AsyncIterator, Iterator
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, BaseMessageChunk
+from langchain_core.messages.ai import AIMessageChunk
+from langchain_core.output_parsers import PydanticOutputParser
+from langchain_core.outputs import ChatGeneration, ChatResult, LLMResult
+from langchain_core.tracers._streaming import _StreamingCallbackHandler, _V2StreamingCallbackHandler
+
+from amaze.errors import UnreadableMessage
+from amaze.handlers import schemas
+from amaze.protocol import tokens
+from amaze.protocol.job import CHAT_MODEL
+from amaze.protocol.operations import Operation
+from amaze.worker.langgraph import arguments
+from amaze.worker.langgraph.handler import Handler, Request
+
+_COUNTING = ("get_num_tokens", "get_num_tokens_from_messages", "get_token_ids")
+
+
+class ChatModelHandler(Handler):
+    kind = CHAT_MODEL
+
+    async def call(self, request: Request) -> Any:
+        call = request.job.input
+        changed = call["changed"]
+        model = self._target.model_copy(update=changed) if changed else self._target
+        match call["method"]:
+            case "generate":
+                return await _generate(_bound(model, call), request)
+            case "stream":
+                return await _stream(_bound(model, call), request)
+            case "structured":
+                return await _structured(model, request)
+            case name if name in _COUNTING:
+                count = functools.partial(getattr(model, name), *call["args"])
+                return await request.in_thread(functools.partial(count, **_rebuilt(call["kwargs"])))
+            case name:
+                raise UnreadableMessage(
+                    f"The driver calls {name}() of {self.queue}, which this worker does not serve. "
+                    "Upgrade AmazeGraph on the worker."
+                )
+
+
+def _rebuilt(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: schemas.rebuild(value) for name, value in options.items()}
+
+
+def _bound(model: Any, call: dict[str, Any]) -> Any:
+    """Each provider has its own format for tools, so only the real model can bind them."""
+    if (options := call["bind_tools"]) is None:
+        return model
+    return model.bind_tools(**_rebuilt(options))
+
+
+async def _generate(model: Any, request: Request) -> ChatResult:
+    call, details = request.job.input, request.job.details or {}
+    listener = _LISTENERS[details["listens_for"]](request, forward=details["forward"])
+    config = {"callbacks": [listener], "run_id": details["run_id"]}
+    method = model.ainvoke if request.asynchronous else model.invoke
+    work = functools.partial(method, call["args"][0], config, **_rebuilt(call["kwargs"]))
+    reply = await (work() if request.asynchronous else request.in_thread(work))
+    if (heard := listener.result) and getattr(heard.generations[0][0], "message", None) is reply:
+        return ChatResult(generations=heard.generations[0], llm_output=heard.llm_output)  # type: ignore[arg-type]
+    return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+async def _stream(model: Any, request: Request) -> None:
+    call, listener = request.job.input, _Listener(request, forward=False)
+    method = model.astream if request.asynchronous else model.stream
+    messages = method(call["args"][0], {"callbacks": [listener]}, **_rebuilt(call["kwargs"]))
+
+    def chunk_of(message: BaseMessage) -> Any:
+        heard = listener.chunk
+        info = heard.generation_info if heard and heard.message is message else None
+        return _packed(_as_chunk(message)), info
+
+    await request.send_all(_mapped(chunk_of, messages))
+
+
+async def _structured(model: Any, request: Request) -> Any:
+    """The provider's whole chain runs here, and reports itself as any Runnable on a worker does."""
+    call = request.job.input
+    options = _rebuilt(call["structured"])
+    schema = options.pop("schema")
+    chain = model.with_structured_output(schema, **options)
+    bare = chain
+    if options.pop("include_raw", False):
+        bare = model.with_structured_output(schema, **options)
+    # The driver validates for a class that only it has, and must then fail as this parser would.
+    parses_text = isinstance(getattr(bare, "last", None), PydanticOutputParser)
+    args, kwargs = arguments.rebuild(request, on_loop=request.asynchronous)
+    if call["streams"]:
+        chunks = (chain.astream if request.asynchronous else chain.stream)(*args, **kwargs)
+        return await request.send_all(_mapped(lambda chunk: (chunk, parses_text), chunks))
+    if request.asynchronous:
+        return await chain.ainvoke(*args, **kwargs), parses_text
+    return await request.in_thread(functools.partial(chain.invoke, *args, **kwargs)), parses_text
+
+
+def _mapped(function: Any, chunks: Any) -> Iterator[Any] | AsyncIterator[Any]:
+    """Unlike `map`, this closes the model's stream, and with it the request to the provider."""
+
+    def each() -> Iterator[Any]:
+        try:
+            yield from map(function, chunks)
+        finally:
+            chunks.close()
+
+    async def aeach() -> AsyncIterator[Any]:
+        try:
+            async for chunk in chunks:
+                yield function(chunk)
+        finally:
+            await chunks.aclose()
+
+    return aeach() if isinstance(chunks, AsyncIterator) else each()
+
+
+def _as_chunk(message: BaseMessage) -> BaseMessage:
+    """A model that cannot stream gives one whole message, which its proxy could not add up."""
+    if isinstance(message, BaseMessageChunk) or not isinstance(message, AIMessage):
+        return message
+    fields = {name: value for name, value in message if name != "type"}
+    return AIMessageChunk(**fields, chunk_position="last")
+
+
+def _packed(message: BaseMessage) -> Any:
+    return tokens.pack("", message) or message
+
+
+class _Listener(BaseCallbackHandler):
+    """Hears the model's run, and with `forward` passes its tokens on to the proxy's run."""
+
+    run_inline = raise_error = True
+
+    def __init__(self, request: Request, *, forward: bool) -> None:
+        self.result: LLMResult | None = None
+        self.chunk: Any = None
+        self._request = request
+        self._forward = forward
+
+    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
+        """Without this, LangChain would render the messages as text for `on_llm_start`."""
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
+        self._request.stop_if_cancelled()
+        self.chunk = chunk
+        if self._forward:
+            message = _packed(chunk.message) if hasattr(chunk, "message") else None
+            info = getattr(chunk, "generation_info", None)
+            self._request.channel.tell(Operation.MODEL_TOKEN, token, message, info)
+
+    def on_stream_event(self, event: Any, **kwargs: Any) -> None:
+        self._request.stop_if_cancelled()
+        if self._forward:
+            self._request.channel.tell(Operation.MODEL_EVENT, event)
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        self.result = response
+
+
+class _TokenListener(_Listener, _StreamingCallbackHandler[Any]):
+    """A model streams within `invoke` if one of its handlers has this base."""
+
+    def tap_output_iter(self, run_id: Any, output: Iterator[Any]) -> Iterator[Any]:
+        return output
+
+    def tap_output_aiter(self, run_id: Any, output: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        return output
+
+
+class _EventListener(_TokenListener, _V2StreamingCallbackHandler):
+    """With this base, a model streams LangChain's protocol events in the place of tokens."""
+
+
+_LISTENERS: dict[str, type[_Listener]] = {
+    "result": _Listener,
+    "tokens": _TokenListener,
+    "events": _EventListener,
+}
