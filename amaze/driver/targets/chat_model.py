@@ -43,7 +43,11 @@ class ChatModelProxy(BaseChatModel):
     def _link(self) -> "Link":
         raise NotImplementedError
 
-    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[Any, Any]:
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
+    ) -> Runnable[Any, Any]:
+        if tool_choice is not None:
+            kwargs["tool_choice"] = tool_choice
         # Agents and traces look for a binding's tools under this name.
         described = [schemas.describe_tool(tool) for tool in tools]
         return self.bind(tools=described, **{_BIND_TOOLS: kwargs})

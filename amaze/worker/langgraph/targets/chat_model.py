@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import AIMessage, BaseMessage, BaseMessageChunk
-from langchain_core.messages.ai import AIMessageChunk
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, BaseMessageChunk
 from langchain_core.output_parsers import PydanticOutputParser
 from langchain_core.outputs import ChatGeneration, ChatResult, LLMResult
+from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.config import var_child_runnable_config
 from langchain_core.tracers._streaming import _StreamingCallbackHandler, _V2StreamingCallbackHandler
 
 from amaze.errors import UnreadableMessage
@@ -31,9 +33,9 @@ class ChatModelHandler(Handler):
         model = self._target.model_copy(update=changed) if changed else self._target
         match call["method"]:
             case "generate":
-                return await _generate(_bound(model, call), request)
+                return await _generate(*_bound(model, request), request)
             case "stream":
-                return await _stream(_bound(model, call), request)
+                return await _stream(*_bound(model, request), request)
             case "structured":
                 return await _structured(model, request)
             case name if name in _COUNTING:
@@ -50,29 +52,36 @@ def _rebuilt(options: dict[str, Any]) -> dict[str, Any]:
     return {name: schemas.rebuild(value) for name, value in options.items()}
 
 
-def _bound(model: Any, call: dict[str, Any]) -> Any:
-    """Each provider has its own format for tools, so only the real model can bind them."""
-    if (options := call["bind_tools"]) is None:
-        return model
-    return model.bind_tools(**_rebuilt(options))
+def _bound(model: Any, request: Request) -> tuple[Any, dict[str, Any]]:
+    """The model to call, and its options. Only the real model knows its provider's tool format."""
+    call, options = request.job.input, _rebuilt(request.job.input["kwargs"])
+    if call["bind_tools"] is not None:
+        model = model.bind_tools(**_rebuilt(call["bind_tools"]))
+    # A binding would add the current callbacks, which are for what the model itself calls, to the
+    # model's run, and the driver would hear of that run twice.
+    while isinstance(model, RunnableBindingBase):
+        model, options = model.bound, {**model.kwargs, **options}
+    if not isinstance(model, BaseChatModel):
+        var_child_runnable_config.set({**request.config, "callbacks": None})
+    return model, options
 
 
-async def _generate(model: Any, request: Request) -> ChatResult:
+async def _generate(model: Any, options: dict[str, Any], request: Request) -> ChatResult:
     call, details = request.job.input, request.job.details or {}
     listener = _LISTENERS[details["listens_for"]](request, forward=details["forward"])
     config = {"callbacks": [listener], "run_id": details["run_id"]}
     method = model.ainvoke if request.asynchronous else model.invoke
-    work = functools.partial(method, call["args"][0], config, **_rebuilt(call["kwargs"]))
+    work = functools.partial(method, call["args"][0], config, **options)
     reply = await (work() if request.asynchronous else request.in_thread(work))
     if (heard := listener.result) and getattr(heard.generations[0][0], "message", None) is reply:
         return ChatResult(generations=heard.generations[0], llm_output=heard.llm_output)  # type: ignore[arg-type]
     return ChatResult(generations=[ChatGeneration(message=reply)])
 
 
-async def _stream(model: Any, request: Request) -> None:
+async def _stream(model: Any, options: dict[str, Any], request: Request) -> None:
     call, listener = request.job.input, _Listener(request, forward=False)
     method = model.astream if request.asynchronous else model.stream
-    messages = method(call["args"][0], {"callbacks": [listener]}, **_rebuilt(call["kwargs"]))
+    messages = method(call["args"][0], {"callbacks": [listener]}, **options)
 
     def chunk_of(message: BaseMessage) -> Any:
         heard = listener.chunk
@@ -92,7 +101,8 @@ async def _structured(model: Any, request: Request) -> Any:
     if options.pop("include_raw", False):
         bare = model.with_structured_output(schema, **options)
     # The driver validates for a class that only it has, and must then fail as this parser would.
-    parses_text = isinstance(getattr(bare, "last", None), PydanticOutputParser)
+    last = getattr(bare, "last", None)
+    parses_text = isinstance(getattr(last, "parser", last), PydanticOutputParser)
     args, kwargs = arguments.rebuild(request, on_loop=request.asynchronous)
     if call["streams"]:
         chunks = (chain.astream if request.asynchronous else chain.stream)(*args, **kwargs)

@@ -1,0 +1,223 @@
+"""Sub-agents and other Runnables, deepagents, and what becomes of calls when a process dies."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from typing import Any, TypedDict
+
+import pytest
+from langchain_core.documents import Document
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableLambda
+from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.config import get_config, get_stream_writer
+from langgraph.graph import MessagesState, StateGraph
+from langgraph.prebuilt import ToolRuntime
+from langgraph.types import Command, interrupt
+
+import amaze
+from amaze import current_call
+from tests.agents.harness import THREAD, Obedient, asking, proxy_of, served
+from tests.parity import marks
+from tests.parity.harness import collect
+
+
+class Box(TypedDict):
+    value: Any
+
+
+def chain_of(*nodes, state=Box, **options):
+    builder = StateGraph(state).add_sequence([(f"step{n}", node) for n, node in enumerate(nodes)])
+    return builder.set_entry_point("step0").compile(**options)
+
+
+class Shelf(BaseRetriever):
+    def _get_relevant_documents(self, query, *, run_manager, k=1):
+        return [Document(query, id=str(number)) for number in range(k)]
+
+
+def think(state):
+    get_stream_writer()("thinking")
+    marks.add("thought")
+    return {"value": Obedient().invoke(state["value"]).text}
+
+
+def confirm(state):
+    return {"value": [state["value"], interrupt(state["value"])]}
+
+
+def read_config(state):
+    config = get_config()
+    return {
+        "value": [config["tags"], config.get("recursion_limit"), config["metadata"].get("team")]
+    }
+
+
+shelf = served(Shelf(), name="shelf")
+pipeline = served(RunnableLambda(str.upper) | Obedient(), name="pipeline")
+researcher = served(chain_of(think, confirm, name="researcher"))
+keeper = served(chain_of(think, confirm, name="keeper", checkpointer=InMemorySaver()))
+configured = served(chain_of(read_config, name="configured").with_config(tags=["own"]))
+
+
+def test_runnable_answers_streams_and_reports_as_it_does_locally(sides):
+    for side in sides:
+        side.compare(side(shelf).invoke("bees", k=2))
+        side.batch(side(shelf), ["ants", "bees"])
+        side.stream(side(pipeline), "one two")
+        side.compare(side(shelf).get_input_jsonschema())
+        for runnable in (shelf, pipeline):
+            events = side.call(collect, side(runnable).astream_events("one two", {"tags": ["a"]}))
+            # The chunks of a chain and of its last step have no fixed order among them.
+            events.sort(key=lambda event: event["name"])
+
+
+def test_subgraph_as_a_node_streams_interrupts_and_saves_as_it_does_locally(sides):
+    modes = ["updates", "custom", "messages"]
+    for side in sides:
+        graph = chain_of(side(researcher), checkpointer=InMemorySaver())
+        graph.invoke({"value": "one two"}, {"configurable": {"thread_id": "quiet"}})
+        chunks = side.stream(graph, {"value": "one two"}, THREAD, stream_mode=modes, subgraphs=True)
+        chunks[:] = [chunk for chunk in chunks if "__interrupt__" not in chunk[2]]
+        side.compare(graph.get_state(THREAD, subgraphs=True).tasks[0].state.values)
+        side.stream(graph, Command(resume="yes"), THREAD, stream_mode=modes, subgraphs=True)
+        side.compare([marks.count("thought"), len(list(graph.checkpointer.list(None)))])
+        side.compare(graph.get_graph(xray=True).draw_mermaid())
+
+
+def test_two_subagents_in_one_node_each_resume_their_own_run(sides):
+    for side in sides:
+
+        def node(state, sub=side(researcher)):
+            return {"value": [sub.invoke({"value": text})["value"] for text in "ab"]}
+
+        graph = chain_of(node, checkpointer=InMemorySaver())
+        for input in ({"value": 0}, Command(resume="A")):
+            graph.invoke(input, THREAD)
+        result = side.invoke(graph, Command(resume="B"), THREAD)
+        assert (result["value"], marks.count("thought")) == ([["a", "A"], ["b", "B"]], 2)
+
+
+def test_graph_with_its_own_checkpointer_keeps_its_threads_on_the_worker(sides, request):
+    for side in sides:
+        graph, thread = side(keeper), {"configurable": {"thread_id": f"{id(side)}{request.node}"}}
+        graph.invoke({"value": "one"}, config=thread)
+        graph.update_state(thread, {"value": "two"})
+        side.compare([each.values for each in graph.get_state_history(thread)])
+        side.compare(graph.get_state(thread).next)
+        graph.invoke(None, thread)
+        assert side.invoke(graph, Command(resume="yes"), thread) == {"value": ["two", "yes"]}
+
+
+def test_graph_merges_configs_as_it_does_locally(sides):
+    for side in sides:
+        side.invoke(side(configured), {"value": 0})
+        changed = side(configured).with_config(tags=["added"], metadata={"team": "red"})
+        side.invoke(changed, {"value": 0}, {"recursion_limit": 7})
+
+
+def test_checkpointer_that_is_given_to_a_proxy_is_refused():
+    graph = proxy_of(researcher).copy({"checkpointer": InMemorySaver()})
+
+    with pytest.raises(amaze.ConfigurationError, match=r"before remote\(\)"):
+        graph.invoke({"value": ""}, THREAD)
+
+
+class Files(MessagesState):
+    files: dict
+
+
+def write_report(state):
+    notes = state["files"]["/notes.txt"]
+    return {"files": {"/report.txt": notes}, "messages": [("ai", "Written")]}
+
+
+writer = served(chain_of(write_report, state=Files, name="writer"))
+
+
+@served
+@tool
+def count_files(runtime: ToolRuntime) -> int:
+    """Count the files."""
+    return len(runtime.state["files"])
+
+
+def test_deep_agent_shares_its_files_with_a_remote_subagent_and_tool(sides):
+    from deepagents import create_deep_agent  # It is slow to import, and the worker needs none.
+
+    calls = [
+        ("write_file", {"file_path": "/notes.txt", "content": "bees"}),
+        ("task", {"subagent_type": "writer", "description": "Write it up"}),
+        ("count_files", {}),
+    ]
+    for side in sides:
+        subagents = [{"name": "writer", "description": "Writes", "runnable": side(writer)}]
+        graph = create_deep_agent(
+            Obedient(), [side(count_files)], subagents=subagents, checkpointer=InMemorySaver()
+        )
+        for call in calls:
+            result = side.invoke(graph, asking(call), THREAD)
+            side.results[-1] = [each.text for each in result["messages"]]
+        assert result["files"]["/report.txt"]["content"] == "bees"
+        assert result["messages"][-1].text == "2"
+
+
+# Faults
+
+
+@served
+def gated(label):
+    marks.add(label)
+    marks.wait("open")
+    return label, current_call().attempt
+
+
+@served
+def dies_once(chunks):
+    yield from range(chunks)
+    marks.wait("read", chunks)
+    if marks.add("deaths") == 1:
+        os._exit(1)
+    yield current_call().attempt
+
+
+def two_calls(directory):
+    def node(state):
+        both = RunnableLambda(lambda label: proxy_of(gated)(label))
+        return {"value": both.batch(["a", "b"])}
+
+    saver = SqliteSaver(sqlite3.connect(f"{directory}/threads", check_same_thread=False))
+    return chain_of(node, checkpointer=saver)
+
+
+def test_driver_that_resumes_adopts_each_call_of_a_node(worker, cluster, tmp_path):
+    code = (
+        "from tests.agents.test_runnables import *;"
+        f"two_calls({str(tmp_path)!r}).invoke({{'value': 0}}, THREAD, durability='sync')"
+    )
+    with subprocess.Popen([sys.executable, "-c", code]) as driver:
+        while not (marks.count("a") and marks.count("b")):
+            with pytest.raises(subprocess.TimeoutExpired):
+                driver.wait(0.02)
+        driver.kill()
+    marks.add("open")
+
+    result = two_calls(tmp_path).invoke(None, THREAD)
+
+    assert result == {"value": [("a", 1), ("b", 1)]}
+    assert (marks.count("a"), marks.count("b")) == (1, 1)
+
+
+def test_lost_call_is_taken_over_unless_its_caller_has_read_chunks(worker, cluster):
+    cluster.start_worker("tests.agents.test_runnables")
+    assert list(proxy_of(dies_once)(0)) == [2]
+
+    marks.clear()
+    chunks = proxy_of(dies_once)(1)
+    next(chunks)
+    marks.add("read")
+    with pytest.raises(amaze.WorkerLost, match="middle of a stream"):
+        next(chunks)
