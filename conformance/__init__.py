@@ -1,1 +1,1 @@
-"""Runs LangGraph's own tests with every node on a Celery worker: `make conformance`."""
+"""Runs LangGraph's and LangChain's own tests with remote handlers: `make conformance`."""

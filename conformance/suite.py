@@ -1,4 +1,4 @@
-"""Fetches the tests of the installed LangGraph, and what they need, into the user's cache."""
+"""The suites, which are fetched for the installed versions into the user's cache."""
 
 import os
 import subprocess
@@ -6,33 +6,81 @@ import sys
 import tarfile
 import tempfile
 import zlib
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 _REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 
 
-def fetch() -> Path:
-    """A directory that holds `tests`, and the pytest plugins in `packages`."""
-    release = version("langgraph")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-    stamp = zlib.crc32(_REQUIREMENTS.read_bytes())
-    suite = cache / "amazegraph" / "conformance" / f"langgraph-{release}-{stamp:08x}"
-    if not suite.exists():
-        print(f"Fetching the tests of LangGraph {release} into {suite}", flush=True)
-        suite.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=suite.parent) as scratch:
-            ready = _download(release, Path(scratch))
-            if not suite.exists():
-                ready.rename(suite)
-    return suite
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    distribution: str
+    remote: str
+    """What runs on the worker, and the name of the plugin that puts it there."""
+    least_crossed: int
+    """As many as cross today, so that none can drop out unseen. Raise it when more do."""
+    least_share: float = 0.9
+    tests: tuple[str, ...] = ("tests",)
+    async_plugin: str = "anyio.pytest_plugin"
+    options: tuple[str, ...] = ()
+    most_processes: int = 8
+    """Each process takes seconds to start, which a short suite does not win back. 0 is one."""
+
+    def fetch(self) -> Path:
+        """A directory that holds `tests`, and the pytest plugins in `packages`."""
+        release = version(self.distribution)
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
+        name = f"{self.distribution}-{release}-{zlib.crc32(_REQUIREMENTS.read_bytes()):08x}"
+        directory = cache / "amazegraph" / "conformance" / name
+        if not directory.exists():
+            print(f"Fetching the tests of {self.distribution} into {directory}", flush=True)
+            directory.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=directory.parent) as scratch:
+                ready = _download(self.distribution, release, Path(scratch))
+                if not directory.exists():
+                    ready.rename(directory)
+        return directory
 
 
-def _download(release: str, scratch: Path) -> Path:
+_ASYNCIO = "pytest_asyncio.plugin"
+_AGENTS = "tests/unit_tests/agents"
+
+SUITES = {
+    suite.name: suite
+    for suite in (
+        Suite("nodes", "langgraph", "nodes", least_crossed=1551, least_share=0.985),
+        Suite("tasks", "langgraph", "tasks", least_crossed=70, most_processes=2),
+        Suite(
+            "prebuilt",
+            "langgraph-prebuilt",
+            "tools",
+            least_crossed=150,
+            async_plugin=_ASYNCIO,
+            options=("--asyncio-mode=auto",),
+            most_processes=0,
+        ),
+        Suite(
+            "agents",
+            "langchain",
+            "tools",
+            least_crossed=240,
+            tests=(_AGENTS,),
+            async_plugin=_ASYNCIO,
+            # The conftest above this folder fails each test that blocks any event loop.
+            options=("--asyncio-mode=auto", f"--confcutdir={_AGENTS}"),
+            most_processes=2,
+        ),
+    )
+}
+
+
+def _download(distribution: str, release: str, scratch: Path) -> Path:
     # pip reads an sdist's metadata with its build backend, hatchling, which the dev group has.
-    source_only = ("--no-binary=langgraph", "--no-build-isolation")
-    _pip("download", *source_only, f"--dest={scratch}", f"langgraph=={release}")
-    root = f"langgraph-{release}"
+    source_only = (f"--no-binary={distribution}", "--no-build-isolation")
+    _pip("download", *source_only, f"--dest={scratch}", f"{distribution}=={release}")
+    root = f"{distribution.replace('-', '_')}-{release}"
     with tarfile.open(scratch / f"{root}.tar.gz") as archive:
         # The archive's own copy of the package would shadow the installed one.
         tests = [member for member in archive if member.name.startswith(f"{root}/tests/")]

@@ -6,6 +6,7 @@ is looked up by the call's id.
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import threading
 from collections.abc import Iterator
@@ -15,8 +16,10 @@ from celery import signals
 
 from amaze import remote_node
 from amaze.driver.handle import CallHandle
-from amaze.driver.options import CallOptions
-from amaze.protocol.job import NODE
+from amaze.driver.options import CallOptions, TargetOptions
+from amaze.driver.targets.endpoint import Endpoint
+from amaze.protocol.job import FUNCTION, NODE
+from amaze.protocol.message import priority_step
 from amaze.protocol.names import split_queue
 from amaze.worker import app
 from amaze.worker.attempt import Attempt
@@ -29,6 +32,7 @@ QUEUE = f"conformance.process-{os.getpid()}"
 _SLOTS = 99
 _START_SECONDS = 60
 
+_numbers = itertools.count()
 _by_queue: dict[str, Handler] = {}
 _by_call: dict[str, Handler] = {}
 
@@ -37,6 +41,13 @@ def serve(queue: str, action: Any, kind: str = NODE) -> None:
     """Have the worker run `action` for the calls that a proxy addresses to `queue`."""
     handler = _by_queue[queue] = handler_for(queue, kind, action)
     handler.queue = QUEUE
+
+
+def serve_function(target: Any) -> Endpoint:
+    """Have the worker run a tool's or a task's function, for a proxy with this endpoint."""
+    queue = f"target-{next(_numbers)}.function"
+    serve(queue, target, FUNCTION)
+    return Endpoint(TargetOptions(queue, None, None, priority_step("normal")), FUNCTION)
 
 
 @contextlib.contextmanager

@@ -46,7 +46,7 @@ def describe_schema(schema: Any) -> Any:
 
 
 def describe_option(value: Any) -> Any:
-    """An option of a model's call, such as `response_format` or `tools`, with its classes as data."""
+    """An option of a model's call, such as `response_format`, with its classes as data."""
     if isinstance(value, BaseTool):
         return describe_tool(value)
     if type(value) is list:

@@ -13,7 +13,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextvars import Context
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaze.driver.call import RemoteCall
 from amaze.driver.events import Event, Finished
@@ -33,13 +33,22 @@ from amaze.worker import discovery, threads
 from amaze.worker.langgraph.execution import Execution, failure
 from amaze.worker.langgraph.handler import Handler
 from amaze.worker.langgraph.targets import handler_for
-from amaze.worker.middleware.telemetry import LangSmithReporting
+from amaze.worker.middleware import stack
+from amaze.worker.middleware.base import Middleware
 from amaze.worker.rpc import Channel, RpcClient
 
 _WORKER = "local"
 
 _lock = threading.Lock()
-_handlers: dict[str, tuple[Registration, Handler]] = {}
+
+
+class _Served(NamedTuple):
+    registration: Registration
+    handler: Handler
+    middleware: list[Middleware]
+
+
+_served: dict[str, _Served] = {}
 
 
 class LoopbackCall(RemoteCall):
@@ -52,7 +61,7 @@ class LoopbackCall(RemoteCall):
         # A handler that blocks its event loop for this call leaves that loop no time to run it.
         depth = outer.depth if isinstance(outer, _LocalAttempt) else 0
         depth += bool(outer and not self._asynchronous and threads.on_event_loop())
-        return _LocalAttempt(_handler_of(self.queue), self.client.io, depth, self._deliver)
+        return _LocalAttempt(_serve(self.queue), self.client.io, depth, self._deliver)
 
 
 class _LocalAttempt:
@@ -61,20 +70,20 @@ class _LocalAttempt:
     upstream: frozenset[str] = frozenset()
 
     def __init__(
-        self, handler: Handler, io: IoThread, depth: int, deliver: Callable[[Event], None]
+        self, served: _Served, io: IoThread, depth: int, deliver: Callable[[Event], None]
     ) -> None:
         self.id = str(uuid.uuid4())
         self.info = CallInfo(1, self.id, _WORKER)
         self.depth = depth
         self.on_tick: Callable[[], None] | None = None
-        self._handler = handler
+        _, self._handler, self._middleware = served
         self._io = io
         self._deliver = deliver
-        self._rpc = RpcClient(self, handler.queue)  # type: ignore[arg-type]
+        self._rpc = RpcClient(self, self._handler.queue)  # type: ignore[arg-type]
         self._execution: Execution | None = None
         self._cancelled = False
         with _lock:
-            self._loop = _handlers_loop(os.getpid(), depth)
+            self._loop = self._rpc.shared_loop = _handlers_loop(os.getpid(), depth)
 
     # For the driver.
 
@@ -100,6 +109,9 @@ class _LocalAttempt:
     def send(self, frame: Frame, *, pin: bool = False) -> None:
         self._io.soon(self._deliver, frame)
 
+    def give_up_if_driver_is_quiet(self, *, has_waited: bool) -> bool:
+        return False
+
     @contextlib.contextmanager
     def waiting_for(self, queue: str, *, blocking: bool) -> Iterator[bool]:
         yield False
@@ -122,8 +134,14 @@ class _LocalAttempt:
             self.send(Frame(Operation.STARTED))
         if self._cancelled:
             execution.cancel()
-        with LangSmithReporting().around(job, execution.config):
+        with contextlib.ExitStack() as exits:
+            for middleware in self._middleware:
+                exits.enter_context(middleware.around(job, execution.config))
             outcome = await execution.run_handler(self._handler, job)
+        if overflow := self._rpc.window.overflow:
+            raise overflow
+        for middleware in self._middleware:
+            outcome = middleware.on_outcome(outcome)
         return execution.pack(dataclasses.replace(outcome, worker=_WORKER))
 
     def _stop(self) -> None:
@@ -137,7 +155,7 @@ class _LocalAttempt:
             self._io.loop.call_later(TICK, self._tick)
 
 
-def _handler_of(queue: str) -> Handler:
+def _serve(queue: str) -> _Served:
     if (entry := _registered(queue)) is None:
         discovery.import_handlers(())
     if (entry := entry or _registered(queue)) is None:
@@ -146,10 +164,11 @@ def _handler_of(queue: str) -> Handler:
             'or name that in AMAZE_NODES or as nodes = ["my_module"] under [tool.amaze] in '
             "pyproject.toml."
         )
-    known = _handlers.get(queue)
-    if known is None or known[0] is not entry:
-        known = _handlers[queue] = entry, handler_for(queue, entry.kind, entry.handler)
-    return known[1]
+    known = _served.get(queue)
+    if known is None or known.registration is not entry:
+        handler = handler_for(queue, entry.kind, entry.handler)
+        known = _served[queue] = _Served(entry, handler, stack.for_queue(queue, entry))
+    return known
 
 
 def _registered(queue: str) -> Registration | None:
@@ -167,7 +186,7 @@ def _io_thread(pid: int) -> IoThread:
 
 
 @functools.cache
-def _handlers_loop(pid: int, depth: int) -> asyncio.AbstractEventLoop:
+def _handlers_loop(pid: int, depth: int) -> Any:
     loop = threads.new_loop()
     threading.Thread(target=loop.run_forever, name="amaze-handlers", daemon=True).start()
     return loop

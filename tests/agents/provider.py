@@ -45,9 +45,9 @@ class Handler(BaseHTTPRequestHandler):
             choice = {"index": 0, "message": message, "finish_reason": ending}
             self.wfile.write(json.dumps({**head, "choices": [choice], "usage": USAGE}).encode())
             return
-        self.begin(200, "text/event-stream")
         head["object"] = "chat.completion.chunk"
         try:
+            self.begin(200, "text/event-stream")
             for delta in deltas(message, endless=question == "endless"):
                 self.event({**head, "choices": [{"index": 0, "delta": delta}]})
             self.event({**head, "choices": [{"index": 0, "delta": {}, "finish_reason": ending}]})

@@ -158,10 +158,21 @@ def test_argument_that_cannot_cross_is_named(worker):
         proxy_of(scale)((), lock=threading.Lock())
 
 
+@served
+def append(items):
+    items.append(1)
+
+
+def test_argument_that_is_changed_in_place_gets_a_warning(worker, caplog):
+    proxy_of(append)([])
+
+    assert 'changed call["args"][0] in place' in caplog.text
+
+
 def test_queue_of_another_kind_is_refused(worker):
     mistaken = remote(RunnableLambda(str), graph_id=GRAPH_ID, name="scale", serve=False)
 
-    with pytest.raises(amaze.UnreadableMessage, match="as a Runnable, but .* as a function"):
+    with pytest.raises(amaze.UnreadableMessage, match=r"as a Runnable, but .* as a function"):
         mistaken.invoke(1)
 
 
@@ -382,6 +393,15 @@ def test_state_travels_only_to_a_tool_that_asks_for_it(remote_side):
         remote_side.invoke(graph, asking(("inspect_runtime", {})) | state)
 
 
+def test_live_context_fails_only_a_tool_that_asks_for_the_runtime(remote_side):
+    graph = agent(remote_side, search, inspect_runtime, state_schema=Shopper, store=InMemoryStore())
+    context = {"client": threading.Lock()}
+
+    remote_side.invoke(graph, asking(("search", {"query": "hats"})), context=context)
+    with pytest.raises(amaze.UnserializableValue, match=r'context\["client"\]'):
+        remote_side.invoke(graph, asking(("inspect_runtime", {})) | {"user": ""}, context=context)
+
+
 async def test_decorators_work_in_either_order_even_across_the_two_sides(worker):
     @tool(response_format="content_and_artifact")
     @remote(graph_id=GRAPH_ID, name="search", serve=False)
@@ -459,8 +479,9 @@ def keys_within(label):
 
 def test_each_call_of_a_node_has_its_own_questions(sides):
     for side in sides:
+        asks = side(ask)
 
-        def node(state, ask=side(ask)):
+        def node(state, ask=asks):
             return {"value": [ask("a"), interrupt("b"), ask("c"), ask("d")]}
 
         graph = one_node(node, checkpointer=InMemorySaver())
@@ -544,9 +565,10 @@ def helper(number):
 
 def test_tasks_run_in_parallel_and_not_again_on_resume(sides):
     for side in sides:
+        meeting = side(meet)
 
         @entrypoint(checkpointer=InMemorySaver())
-        def workflow(names, meet=side(meet)):
+        def workflow(names, meet=meeting):
             futures = [meet(name, len(names)) for name in names]
             return [future.result() for future in futures], interrupt("Go on?")
 

@@ -1,4 +1,4 @@
-"""Chat models, with real providers' clients against a local server, and LangChain's standard tests."""
+"""Chat models, with a real client against a local server, and LangChain's standard tests."""
 
 import asyncio
 import os

@@ -90,8 +90,9 @@ def test_subgraph_as_a_node_streams_interrupts_and_saves_as_it_does_locally(side
 
 def test_two_subagents_in_one_node_each_resume_their_own_run(sides):
     for side in sides:
+        subagent = side(researcher)
 
-        def node(state, sub=side(researcher)):
+        def node(state, sub=subagent):
             return {"value": [sub.invoke({"value": text})["value"] for text in "ab"]}
 
         graph = chain_of(node, checkpointer=InMemorySaver())

@@ -25,7 +25,7 @@ _RUNTIME_PARTS = ("context", "store", "stream_writer", "execution_info", "server
 
 
 class Arguments:
-    """`input` and `details` are for the job, and `config` is the one that the handler runs under."""
+    """`input` and `details` are for the job, and `config` is what the handler runs under."""
 
     def __init__(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], *, own_callbacks: bool = False
@@ -44,6 +44,7 @@ class Arguments:
             "args": [self._take(place, value) for place, value in enumerate(args)],
             "kwargs": {place: self._take(place, value) for place, value in kwargs.items()},
         }
+        self._loosen_runtime()
         self.details: dict[str, Any] = {"live": self._live} if self._live else {}
         if _tool_call_writer.get():
             self.details["tool_deltas"] = True
@@ -51,7 +52,7 @@ class Arguments:
     @property
     def _runtime(self) -> Runtime[Any]:
         runtime = self.config.get("configurable", {}).get(keys.CONFIG_KEY_RUNTIME)
-        return runtime if isinstance(runtime, Runtime) else DEFAULT_RUNTIME
+        return runtime if issubclass(type(runtime), Runtime) else DEFAULT_RUNTIME
 
     def _learn_from(self, value: Any, own_callbacks: bool) -> None:
         """The worker reaches live objects through the config, so that must hold all of them."""
@@ -86,6 +87,14 @@ class Arguments:
             manager = self.config["callbacks"] = CallbackManager.configure(current)
             for handler in new:
                 manager.add_handler(handler)
+
+    def _loosen_runtime(self) -> None:
+        """A live object in an agent's context must not fail a call that has not asked for it."""
+        runtime = self._runtime
+        asked = any(live in (Live.RUNTIME, Live.TOOL_RUNTIME) for _, live, _ in self._live)
+        parts = {name: getattr(runtime, name) for name in ("context", "previous")}
+        loose = {name: BestEffort(part) for name, part in parts.items() if part is not None}
+        self._set_runtime(runtime.override(**loose) if loose and not asked else runtime)  # type: ignore[arg-type]
 
     def _set_runtime(self, runtime: Runtime[Any]) -> None:
         configurable = self.config.get("configurable", {})

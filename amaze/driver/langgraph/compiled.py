@@ -106,7 +106,7 @@ def _builder_of(graph: Pregel[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, 
     """An `@entrypoint` has no builder, so one with the same nodes stands in for the drawing."""
     if isinstance(graph, CompiledStateGraph):
         return graph.builder
-    builder: StateGraph[Any, Any, Any, Any] = StateGraph(dict)  # type: ignore[type-var]
+    builder: StateGraph[Any, Any, Any, Any] = StateGraph(dict)
     for name in graph.nodes:
         builder.add_node(name, lambda state: None).set_entry_point(name).set_finish_point(name)
     return builder

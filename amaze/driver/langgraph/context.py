@@ -115,7 +115,7 @@ class DriverContext:
         self.scratchpad.subgraph_counter()
 
     def number(self, counter: str, position: int) -> int | None:
-        return self.caller.turn and self.caller.turn.number(counter, position)
+        return self.caller.turn.number(counter, position) if self.caller.turn else None
 
     def tools(self) -> list[Any]:
         return self.caller.describe_tools()

@@ -1,1 +1,1 @@
-"""`remote`, and a proxy for each kind of target that it takes. Each call goes through `Endpoint`."""
+"""`remote`, and a proxy for each kind of target. Each call goes through `Endpoint`."""

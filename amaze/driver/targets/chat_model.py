@@ -38,7 +38,7 @@ _BASE_METHODS = (
 
 
 class ChatModelProxy(BaseChatModel):
-    """LangChain's `invoke` and `stream` run here, and call the worker where they would a provider."""
+    """LangChain's `invoke` and `stream` run here, with a worker in the provider's place."""
 
     def _link(self) -> "Link":
         raise NotImplementedError
@@ -70,14 +70,14 @@ class ChatModelProxy(BaseChatModel):
     def _count(self, method: str, value: Any, **kwargs: Any) -> Any:
         return self._link().endpoint.call(self._arguments(method, value, kwargs))
 
-    def _should_stream(self, *, async_api: bool, **kwargs: Any) -> bool:  # type: ignore[override]
+    def _should_stream(self, *, async_api: bool, **kwargs: Any) -> bool:
         # Within `invoke`, which passes its run, the real model decides and sends its tokens.
         if "run_manager" in kwargs or self._streaming_disabled(**kwargs):
             return False
         target = self._link().target
         return target is None or bool(target._should_stream(async_api=async_api, **kwargs))
 
-    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:  # type: ignore[override]
+    def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:
         return False
 
     def _requires_finish_signal(self) -> bool:
@@ -197,7 +197,7 @@ class RemoteChatModel(ChatModelProxy):
                 f"RemoteChatModel takes no {min(unknown)}. Set it on the worker's model, or pass "
                 f"it with each call: .bind({min(unknown)}=...)."
             )
-        super().__init__(model=endpoint.options.queue, profile=profile, **fields)
+        super().__init__(**fields | {"model": endpoint.options.queue, "profile": profile})
         self._own_link = Link(endpoint)
 
     @property

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Generator
 from typing import Any
 
 from langchain_core.runnables.config import run_in_executor
+from langgraph.types import Command
 
 from amaze.driver.langgraph.arguments import Arguments
 from amaze.driver.targets.endpoint import Endpoint
@@ -26,11 +27,11 @@ def proxy(function: Function, endpoint: Endpoint, *, asynchronous: bool | None =
     def call(*args: Any, **kwargs: Any) -> Any:
         if endpoint.is_serving:
             return function(*args, **kwargs)
-        return endpoint.call(arguments(args, kwargs))
+        return _with_parent_restored(endpoint.call(arguments(args, kwargs)))
 
     async def acall(*args: Any, **kwargs: Any) -> Any:
         if not endpoint.is_serving:
-            return await endpoint.acall(arguments(args, kwargs))
+            return _with_parent_restored(await endpoint.acall(arguments(args, kwargs)))
         if is_async:
             return await function(*args, **kwargs)
         return await run_in_executor(None, functools.partial(function, *args, **kwargs))
@@ -57,9 +58,17 @@ def _looking_like(function: Function, proxy: Function) -> Function:
     # The attributes of a callable object are its state, which stays with the worker's own copy.
     functools.update_wrapper(proxy, function, updated=("__dict__",) * inspect.isfunction(function))
     if not inspect.isroutine(function):
-        proxy.__name__ = proxy.__qualname__ = getattr(function, "__name__", type(function).__name__)
-        inner = (
-            function.func if isinstance(function, functools.partial) else type(function).__call__
-        )
-        proxy.__annotations__ = getattr(inner, "__annotations__", {})
+        inner = function.func if isinstance(function, functools.partial) else function
+        name = getattr(function, "__name__", None) or getattr(inner, "__name__", None)
+        proxy.__name__ = proxy.__qualname__ = name or type(inner).__name__
+        code = inner if inspect.isroutine(inner) else type(inner).__call__
+        proxy.__annotations__ = getattr(code, "__annotations__", {})
     return proxy
+
+
+def _with_parent_restored(result: Any) -> Any:
+    """`ToolNode` joins parallel handoffs only if their `graph` is the very object `PARENT`."""
+    for each in result if type(result) in (list, tuple) else [result]:
+        if type(each) is Command and each.graph == Command.PARENT:
+            object.__setattr__(each, "graph", Command.PARENT)
+    return result

@@ -42,7 +42,7 @@ class _Options(TypedDict, total=False):
 
 class _Decorator(Protocol):
     @overload
-    def __call__(self, target: Kept, /) -> Kept: ...
+    def __call__(self, target: Kept, /) -> Kept: ...  # type: ignore[overload-overlap]
     @overload
     def __call__(self, target: Runnable[Input, Output], /) -> Runnable[Input, Output]: ...
     @overload
@@ -52,14 +52,14 @@ class _Decorator(Protocol):
 @overload
 def remote(*, graph_id: str, **options: Unpack[_Options]) -> _Decorator: ...
 @overload
-def remote(target: Kept, *, graph_id: str, **options: Unpack[_Options]) -> Kept: ...
+def remote(target: Kept, *, graph_id: str, **options: Unpack[_Options]) -> Kept: ...  # type: ignore[overload-overlap]
 @overload
 def remote(
     target: Runnable[Input, Output], *, graph_id: str, **options: Unpack[_Options]
 ) -> Runnable[Input, Output]: ...
 @overload
 def remote(target: F, *, graph_id: str, **options: Unpack[_Options]) -> F: ...
-def remote(  # type: ignore[misc]
+def remote(
     target: Any = ...,
     *,
     graph_id: str | None = None,

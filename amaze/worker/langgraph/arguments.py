@@ -95,7 +95,7 @@ def _callbacks(about: dict[str, Any] | None, base: CallbackManager, on_loop: boo
 
 
 class _DriversToolRuntime(ToolRuntime[Any, Any]):
-    """Few tools read `tools`, and all their schemas are large, so those are fetched on first use."""
+    """Few tools read `tools`, whose schemas are large, so it is fetched on first use."""
 
     def leave_tools_to(self, channel: Channel) -> None:
         self._channel = channel

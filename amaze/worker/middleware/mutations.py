@@ -16,7 +16,7 @@ from langgraph.types import Command
 from amaze.protocol.changes import Part, Snapshot
 from amaze.protocol.codec import conversions, layout
 from amaze.protocol.codec.fingerprint import fingerprint
-from amaze.protocol.job import NODE, Job
+from amaze.protocol.job import FUNCTION, NODE, Job
 from amaze.protocol.outcome import Outcome
 from amaze.worker.middleware.base import Middleware
 
@@ -74,7 +74,7 @@ class MutationCheck(Middleware):
         if self._calls > 0 and self._seconds > 0:
             self._calls -= 1
             with self._checking():
-                state = job.input if job.kind == NODE else None
+                state = job.input if job.kind in (NODE, FUNCTION) else None
                 _watched.set((job, _Watched(state), _Watched(job.config.context)))
         return nullcontext()
 
@@ -92,6 +92,10 @@ class MutationCheck(Middleware):
     def _compare(self, job: Job, state: _Watched, context: _Watched, update: Any) -> None:
         if part := next(context.changed(), None):
             self._paths.setdefault("runtime.context", part.shown("runtime.context"))
+        if job.kind != NODE:
+            if part := next(state.changed(), None):
+                self._paths.setdefault("", part.shown("call"))
+            return
         if (self._streams and job.mode == "astream") or (job.root and update is not None):
             return
         returned = _fields_in(update)

@@ -1,6 +1,8 @@
 """Runs a chat model. The driver's proxy reports the run, so the model only hands it its tokens."""
 
+import asyncio
 import functools
+import traceback
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -72,7 +74,12 @@ async def _generate(model: Any, options: dict[str, Any], request: Request) -> Ch
     config = {"callbacks": [listener], "run_id": details["run_id"]}
     method = model.ainvoke if request.asynchronous else model.invoke
     work = functools.partial(method, call["args"][0], config, **options)
-    reply = await (work() if request.asynchronous else request.in_thread(work))
+    try:
+        reply = await (work() if request.asynchronous else request.in_thread(work))
+    except asyncio.CancelledError as error:
+        # Its frames hold the provider's open stream, which would run on until a collection.
+        traceback.clear_frames(error.__traceback__)
+        raise
     if (heard := listener.result) and getattr(heard.generations[0][0], "message", None) is reply:
         return ChatResult(generations=heard.generations[0], llm_output=heard.llm_output)  # type: ignore[arg-type]
     return ChatResult(generations=[ChatGeneration(message=reply)])

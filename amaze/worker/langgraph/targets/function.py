@@ -20,9 +20,10 @@ class FunctionHandler(Handler):
 
     async def call(self, request: Request) -> Any:
         if request.job.input["streams"] != self._streams:
+            side = "worker" if self._streams else "driver"
             raise ConfigurationError(
-                f"{self.queue} is a generator only in the {'worker' if self._streams else 'driver'}."
-                " Make both definitions generators, with a yield in each, or neither."
+                f"{self.queue} is a generator only in the {side}. Make both definitions "
+                "generators, with a yield in each, or neither."
             )
         on_loop = bool(self._coroutine and (request.asynchronous or not self._function))
         function: Any = self._coroutine if on_loop else self._function

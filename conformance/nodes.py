@@ -1,16 +1,14 @@
 """A pytest plugin that makes every node of every `StateGraph` a remote node."""
 
 import functools
-from collections.abc import Generator
 from typing import Any
 
-import pytest
 from langgraph.graph import StateGraph
 
 from amaze.driver.langgraph.proxy import RemoteNode, install_proxies
 from amaze.driver.options import TargetOptions
 from amaze.protocol.message import priority_step
-from conformance import results, shims, worker
+from conformance import worker
 
 _add_node: Any = StateGraph.add_node
 _compile = StateGraph.compile
@@ -20,22 +18,6 @@ def pytest_configure() -> None:
     # Before collection, as some test modules build graphs when they are imported.
     StateGraph.add_node = _add_remote_node  # type: ignore[method-assign]
     StateGraph.compile = _compile_remote_nodes  # type: ignore[method-assign]
-    shims.install()
-
-
-@pytest.fixture(scope="session", autouse=True)
-def conformance_worker() -> None:
-    worker.start()
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None]:
-    with worker.one_test() as calls:
-        try:
-            yield
-        finally:
-            if calls:
-                item.user_properties.append(results.CROSSED)
 
 
 @functools.wraps(_add_node)
