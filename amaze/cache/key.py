@@ -15,7 +15,7 @@ from amaze.protocol.codec import layout
 from amaze.protocol.codec.fingerprint import Fingerprint
 
 _IDS = ("run_id", "trace_id")
-_GENERATED = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_GENERATED = re.compile(r"(?:lc_)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class CacheKey(Fingerprint):
