@@ -36,6 +36,8 @@ class Cluster:
         self.url = url or f"redis://127.0.0.1:{self._port}/0"
         self.workers: list[Worker] = []
         self._broker: Process | None = None
+        self._replaced: dict[str, str | None] = {}
+        """The variables that `start_worker` has set in this process, with their earlier values."""
         self._temporary = tempfile.TemporaryDirectory(prefix="amaze-", ignore_cleanup_errors=True)
         self.directory = Path(self._temporary.name)
 
@@ -61,6 +63,9 @@ class Cluster:
         if self._broker:
             self._broker.kill()
         self._temporary.cleanup()
+        for name, value in self._replaced.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
 
     def start_broker(self) -> None:
         """Start the broker, which after `stop_broker` gets the same port and data again."""
@@ -94,6 +99,8 @@ class Cluster:
         The worker can import whatever this process can. `env` adds environment variables.
         """
         if settings.is_local():
+            self._replaced = {name: os.environ.get(name) for name in env or {}} | self._replaced
+            os.environ.update(env or {})
             return _import_here(modules, cwd)
         queues = queues.split(",") if isinstance(queues, str) else queues or ()
         key = f"worker-{secrets.token_hex(3)}"
@@ -142,6 +149,12 @@ class _NoWorker:
     """What `start_worker` returns under `AMAZE_LOCAL=1`."""
 
     name, log = "local", ""
+
+    def stop(self, timeout: float = 30) -> int:
+        return 0
+
+    def kill(self) -> None:
+        pass
 
     def __getattr__(self, name: str) -> Any:
         raise ConfigurationError(

@@ -29,10 +29,10 @@ def terminal(tmp_path, port):
     }
     with contextlib.ExitStack() as started:
 
-        def start(line):
+        def start(line, **variables):
             words = shlex.split(line)
             log = tmp_path / f"{words[0]}.log"
-            process = Process(line, words, log_file=log, env=environment, cwd=tmp_path)
+            process = Process(line, words, log_file=log, env=environment | variables, cwd=tmp_path)
             started.callback(process.kill)
             return process
 
@@ -40,7 +40,9 @@ def terminal(tmp_path, port):
 
 
 @pytest.mark.parametrize(
-    "page", [pages.README, pages.DOCS / "quick-start.md"], ids=lambda page: page.name
+    "page",
+    [pages.README, pages.DOCS / "quick-start.md", pages.DOCS / "agents.md"],
+    ids=lambda page: page.name,
 )
 def test_program_prints_what_its_page_shows(page, terminal, port, tmp_path):
     pages.save_files(page, tmp_path)
@@ -65,3 +67,17 @@ def test_testing_pages_test_passes_on_the_quick_starts_graph(terminal, tmp_path)
 
     assert run.wait(100) == 0, run.log
     assert "1 passed" in run.log
+
+
+def test_testing_pages_test_passes_unchanged_without_redis(terminal, tmp_path):
+    page = pages.DOCS / "testing.md"
+    pages.save_files(pages.DOCS / "quick-start.md", tmp_path)
+    pages.save_files(page, tmp_path)
+    (tmp_path / "test_nothing_started.py").write_text(
+        "import psutil\ndef test_it(amaze_cluster):\n    assert not psutil.Process().children()\n"
+    )
+
+    run = terminal(pages.command(page, "pytest"), AMAZE_LOCAL="1")
+
+    assert run.wait(100) == 0, run.log
+    assert "2 passed" in run.log
