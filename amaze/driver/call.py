@@ -147,7 +147,7 @@ class RemoteCall:
         payload = job.pack(to=self.queue)
         _warn_dropped(payload.dropped, self.queue)
         self._blobs = payload.leaves()  # While they are held, other calls need not hash them.
-        self.dispatcher = RequestDispatcher(
+        self.dispatcher: RequestDispatcher = RequestDispatcher(
             context, self.queue, payload.classes, asynchronous=self._asynchronous
         )
         return job, payload

@@ -197,7 +197,8 @@ class RemoteChatModel(ChatModelProxy):
                 f"RemoteChatModel takes no {min(unknown)}. Set it on the worker's model, or pass "
                 f"it with each call: .bind({min(unknown)}=...)."
             )
-        super().__init__(**fields | {"model": endpoint.options.queue, "profile": profile})
+        fields.update(model=endpoint.options.queue, profile=profile)
+        super().__init__(**fields)
         self._own_link = Link(endpoint)
 
     @property
