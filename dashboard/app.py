@@ -9,9 +9,10 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from amaze import admin
+from amaze.http.body import describe
+from amaze.http.guard import Guard
 
 from . import api, metrics, rendering
-from .guard import Guard
 from .options import Options
 from .pages import cache, failures, nodes, runs, workers
 
@@ -20,7 +21,7 @@ def create(options: Options) -> FastAPI:
     # FastAPI's pages of documentation load their scripts from a CDN.
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.options = options
-    app.add_middleware(Guard, options=options)
+    app.add_middleware(Guard, access=options.access, probe="/health", has_pages=True)
     for module in (nodes, runs, failures, workers, cache, api, metrics):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
@@ -37,10 +38,7 @@ def _refused(request: Request, error: HTTPException) -> Response:
 
 
 def _malformed(request: Request, error: RequestValidationError) -> Response:
-    problems = (
-        f"{'.'.join(map(str, each['loc'])) or 'body'}: {each['msg']}" for each in error.errors()[:5]
-    )
-    return _problem(request, 422, "; ".join(problems))
+    return _problem(request, 422, describe(error))
 
 
 def _unavailable(request: Request, error: admin.BrokerUnavailable) -> Response:

@@ -1,36 +1,15 @@
-"""What clients may send, and how it is read."""
+"""What clients may send."""
 
 import json
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from fastapi import HTTPException, Request
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field, ValidationError, field_validator
-from starlette.requests import ClientDisconnect
+from pydantic import Field, field_validator
 
 from amaze import admin
-
-MAX_BYTES = 2**20
+from amaze.http.body import Body
 
 Name = Annotated[str, Field(min_length=1, max_length=admin.ID_LENGTH)]
 Label = Annotated[str, Field(max_length=admin.ID_LENGTH)]
-
-
-class Body(BaseModel):
-    @classmethod
-    async def read(cls, request: Request) -> Self:
-        """FastAPI's own reading has no limit on size, and lets through what JSON cannot hold."""
-        text = bytearray()
-        try:
-            async for chunk in request.stream():
-                text += chunk
-                if len(text) > MAX_BYTES:
-                    raise HTTPException(413, f"The body is larger than {MAX_BYTES} bytes.")
-            return cls.model_validate_json(text)
-        except ClientDisconnect:
-            raise HTTPException(400, "The body ended early.") from None
-        except ValidationError as error:
-            raise RequestValidationError(error.errors()) from None
 
 
 class Event(Body):

@@ -24,7 +24,8 @@ def test_beyond_loopback_it_answers_to_addresses_and_listed_names(monkeypatch):
     monkeypatch.setenv("AMAZE_DASHBOARD_TOKEN", "secret")
     monkeypatch.setenv("AMAZE_DASHBOARD_HOSTS", "Ours.example, dashboard")
     hosts = ["192.0.2.1", "ours.example", "dashboard", "localhost", "other.example"]
-    assert list(filter(options.from_environment("0.0.0.0").answers_to, hosts)) == hosts[:-1]
+    access = options.from_environment("0.0.0.0").access
+    assert list(filter(access.answers_to, hosts)) == hosts[:-1]
 
 
 def test_port_in_use_is_one_line(http, url):
@@ -39,7 +40,9 @@ def test_token_guards_all_but_health(site):
         for path in (*PAGES, "/metrics", "/cache/key", "/static/live.js"):
             assert http.get(path).status_code == 401
         for wrong in (b"Bearer secre", b"Bearer \xff", b"Basic %%", b"Basic \xff", b"secret"):
-            assert http.get("/", headers={"authorization": wrong}).status_code == 401
+            reply = http.get("/", headers={"authorization": wrong})
+            assert (reply.status_code, "is wrong" in reply.text) == (401, True)
+        assert "is missing" in http.get("/").text
         assert http.get("/", headers={"authorization": "Bearer secret"}).status_code == 200
         assert http.get("/", auth=("anyone", "secret")).status_code == 200
         assert http.get("/health").status_code == 200

@@ -1,0 +1,1 @@
+"""What the dashboard and `amaze serve` share: who may ask, how much, and how a server starts."""

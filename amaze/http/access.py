@@ -1,0 +1,53 @@
+"""Who may reach an HTTP server: its token, and the host names that it answers to."""
+
+import ipaddress
+import os
+import socket
+from dataclasses import dataclass, field
+from typing import Self
+
+from amaze.errors import ConfigurationError
+
+
+@dataclass(frozen=True)
+class Access:
+    token_variable: str
+    hosts_variable: str
+    token: str = field(repr=False)
+    exposed: bool
+    """Whether the server listens beyond loopback."""
+    names: frozenset[str]
+
+    @classmethod
+    def from_environment(
+        cls, host: str, token_variable: str, hosts_variable: str, *, at_stake: str
+    ) -> Self:
+        """`at_stake` says what strangers could do, for the error about a missing token."""
+        token = os.environ.get(token_variable, "").strip()
+        exposed = not _is_loopback(host)
+        if exposed and not token:
+            raise ConfigurationError(
+                f"On {host or 'every address'}, other machines could {at_stake}. "
+                f"Set {token_variable} to a long random string, or leave out --host."
+            )
+        names = os.environ.get(hosts_variable, "").split(",")
+        if exposed:
+            names += [host, socket.gethostname()]
+        known = frozenset(name.strip().lower() for name in names) - {""}
+        return cls(token_variable, hosts_variable, token, exposed, known)
+
+    def answers_to(self, host: str) -> bool:
+        """A page can point a name of its own at us, but it cannot make an address its origin."""
+        return host in self.names or _is_loopback(host) or (self.exposed and bool(_address(host)))
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

@@ -1,0 +1,34 @@
+"""Reads a request's JSON body, up to a size, and words what is wrong with a malformed request."""
+
+from typing import ClassVar, Self
+
+from fastapi import HTTPException, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+
+class Body(BaseModel):
+    max_bytes: ClassVar[int] = 2**20
+
+    @classmethod
+    async def read(cls, request: Request) -> Self:
+        """FastAPI's own reading has no limit on size, and lets through what JSON cannot hold."""
+        text = bytearray()
+        try:
+            async for chunk in request.stream():
+                text += chunk
+                if len(text) > cls.max_bytes:
+                    raise HTTPException(413, f"The body is larger than {cls.max_bytes} bytes.")
+            return cls.model_validate_json(text)
+        except ClientDisconnect:
+            raise HTTPException(400, "The body ended early.") from None
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from None
+
+
+def describe(error: RequestValidationError) -> str:
+    """The first few problems, each with the field that has it."""
+    return "; ".join(
+        f"{'.'.join(map(str, each['loc'])) or 'body'}: {each['msg']}" for each in error.errors()[:5]
+    )
