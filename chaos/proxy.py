@@ -18,6 +18,7 @@ ROLES = {
     b"\r\nXREAD\r\n": "inbox",
     b"\r\nBLMPOP\r\n": "fetcher",
     b"\r\nEVALSHA\r\n": "commands",
+    b"\r\nPUBLISH\r\n": "events",
 }
 """What a connection is for, by the first of these texts that it carries to the broker."""
 

@@ -41,9 +41,9 @@ class CacheStore(PeriodicTask):
         return self._client.io.submit(self._look_up(key.queue, key.digest))
 
     def remember(self, key: CacheKey, version: str, ttl: float, head: bytes, value: object) -> None:
-        entry = (keys.RECORD_VERSION, key.queue, key.digest, version, math.ceil(ttl * 1000), head)
+        entry = (keys.RECORD_VERSION, key.queue, key.digest, version, math.ceil(ttl * 1000))
         shown = to_json(preview(value))
-        self._client.io.submit(self._try(scripts.REMEMBER, self._budget, *entry, shown))
+        self._client.io.submit(self._try(scripts.REMEMBER, self._budget, *entry, shown, head))
 
     async def _look_up(self, queue: str, digest: str) -> bytes | None:
         entry = await self._try(scripts.LOOK_UP, queue, digest)

@@ -26,7 +26,7 @@ class IoThread:
     def __init__(self) -> None:
         self.loop = uvloop.new_event_loop()
         self.threads = concurrent.futures.ThreadPoolExecutor(sys.maxsize, "amaze-request")
-        """For workers' blocking requests. Each holds a slot there, which bounds their number."""
+        """Serves handlers' blocking requests. The workers' slots bound how many there are."""
         self._tasks: set[asyncio.Task[Any]] = set()
         self._wakeups: dict[asyncio.AbstractEventLoop, _Batch] = {}
 

@@ -95,7 +95,8 @@ class Attempt:
             except Exception as error:
                 # Without an outcome, the driver would publish the call again without end.
                 outcome = self._failure(error)
-            # Before storing, as this task may be waiting for a receipt that could then never come.
+            # A full stream window pauses this task until the driver's receipt, and none comes once
+            # the outcome is stored. Closing the conversation first ends that pause.
             self._rpc.close()
             stored = await self._store(outcome)
             if self._stopped:

@@ -35,7 +35,7 @@ class ClaimedJob(NamedTuple):
 
 
 class Claim:
-    """For the I/O thread, but for `take_job`, `send`, `close` and `give_up_if_driver_is_quiet`."""
+    """Only the I/O thread may use it, except for `take_job`, `send`, `close` and `give_up_…`."""
 
     def __init__(
         self,
@@ -67,6 +67,10 @@ class Claim:
         self._writes: set[asyncio.Future[Any]] = set()
         """The batches, and the outcome, that Redis has yet to confirm."""
         self._pinned = False
+
+    @property
+    def has_ended(self) -> bool:
+        return self.granted and not self.driver
 
     def acquire(self) -> asyncio.Future[Any]:
         """Ask for the call. Once the future is done, `granted` tells the answer."""
@@ -188,7 +192,7 @@ class Claim:
         self._batches += 1
         data = frames.pack(batch) if batch else b""
         sent = self._client.commands.run(
-            scripts.SEND, *self._identity(), self._batches, data, int(self._pinned)
+            scripts.SEND, *self._identity(), self._batches, int(self._pinned), data
         )
         self._writes.add(sent)
         sent.add_done_callback(self._on_sent)

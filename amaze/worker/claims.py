@@ -36,6 +36,8 @@ class OpenClaims(PeriodicTask):
         self._lone_suspect: Claim | None = None
         """A suspect whose driver believes that no other call runs in this process."""
         self._numbers = itertools.count(1)
+        self._latest = 0
+        """The highest number among the tokens that have asked for a call."""
 
     def next_token(self) -> str:
         return f"{self._client.id}:{next(self._numbers)}"
@@ -48,7 +50,8 @@ class OpenClaims(PeriodicTask):
     def add(self, claim: "Claim") -> bool:
         """Returns False for a suspect that may not run beside those which run here."""
         if claim.deaths >= suspects.SUSPECT_AFTER:
-            group = {claim, *self._suspects}
+            # A sync handler may hang long after its call has ended, and must not keep others out.
+            group = {claim, *(each for each in self._suspects if not each.has_ended)}
             if len(group) > suspects.group_size(max(each.deaths for each in group)):
                 return False
             self._suspects = group
@@ -56,6 +59,7 @@ class OpenClaims(PeriodicTask):
             self._lone_suspect = None
             lone.report_company()
         self._by_token[claim.token] = claim
+        self._latest = max(self._latest, int(claim.token.rpartition(":")[2]))
         self.uphold(claim.queue, claim.limits)
         return True
 
@@ -103,7 +107,8 @@ class OpenClaims(PeriodicTask):
 
     def _admit(self, queue: str) -> None:
         tokens = [claim.token for claim in list(self._by_token.values()) if claim.queue == queue]
-        admitted = self._commands.run(scripts.ADMIT, queue, *self._limited[queue], *tokens)
+        limits = self._limited[queue]
+        admitted = self._commands.run(scripts.ADMIT, queue, *limits, self._latest, *tokens)
         admitted.add_done_callback(lambda _: self._admit_later(queue, admitted.result()))
 
     def _admit_later(self, queue: str, wait_ms: int | None) -> None:

@@ -22,6 +22,8 @@ from amaze.worker.window import Window
 
 _FRAME_OVERHEAD = 32
 _POLL_SECONDS = 0.2
+_PATIENT_POLLS = 7
+"""A driver that seems quiet may have lost only its lease's connection, and can still reply."""
 
 
 class RpcClient:
@@ -43,7 +45,8 @@ class RpcClient:
 
     def tell(self, frame: Frame, *, pin: bool = False) -> None:
         """Send a frame that gets no reply, once the driver has caught up."""
-        # A source is told under a lock that the event loop may need, and only once.
+        # A message source is sent once, by a thread that holds a lock which the event loop may
+        # need. So that frame must not wait.
         if frame.op != Operation.MESSAGE_SOURCE:
             self.window.wait_for_room(self.shared_loop)
         self._claim.send(frame, pin=pin)
@@ -74,7 +77,8 @@ class RpcClient:
         limit = settings.broker_timeout()
         holds_up_others = asyncio.get_running_loop() is self.shared_loop
         for polls in range(math.ceil(limit / _POLL_SECONDS)):
-            if holds_up_others and self._claim.give_up_if_driver_is_quiet(has_waited=polls > 0):
+            has_waited = polls >= _PATIENT_POLLS
+            if holds_up_others and self._claim.give_up_if_driver_is_quiet(has_waited=has_waited):
                 raise asyncio.CancelledError
             with contextlib.suppress(TimeoutError):
                 return reply.result(_POLL_SECONDS)

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from concurrent.futures import Future, wait
 
 from amaze.errors import PayloadTooLarge
@@ -13,7 +12,7 @@ HARD_CAP = 16 * 2**20
 
 _RECEIPT_EVERY = SIZE // 4
 _LONGEST_BLOCK = 2.0
-"""For how many seconds a handler that never awaits may hold up the loop that others share."""
+"""For how many seconds a driver that reads nothing may hold up the loop that calls share."""
 
 
 class Window:
@@ -28,7 +27,6 @@ class Window:
         self._without_receipt = 0
         self._room: Future[None] | None = None
         """While the window is full, what a writer waits for."""
-        self._blocked_for = 0.0
 
     def wait_for_room(self, shared_loop: HandlerLoop | None) -> None:
         """Before a write. On the loop that calls share, the writer waits at its next `await`."""
@@ -41,7 +39,7 @@ class Window:
         elif self._unread <= HARD_CAP:
             shared_loop.pause_current_task(until=room)
         else:
-            self._block(shared_loop, room)
+            self._block(room)
 
     def spend(self, size: int) -> int:
         """After a write. Returns for how many bytes to ask for a receipt now, which may be none."""
@@ -64,13 +62,11 @@ class Window:
             self._room = None
         room.set_result(None)
 
-    def _block(self, loop: HandlerLoop, room: Future[None]) -> None:
-        if not self._blocked_for:
-            loop.call_soon(setattr, self, "_blocked_for", 0.0)
-        began = time.monotonic()
-        wait([room], timeout=_LONGEST_BLOCK - self._blocked_for)
-        self._blocked_for += time.monotonic() - began
-        if not room.done():
+    def _block(self, room: Future[None]) -> None:
+        """Wait on the shared loop, for as long as the driver goes on reading."""
+        unread = self._unread
+        wait([room], timeout=_LONGEST_BLOCK)
+        if not room.done() and self._unread >= unread:
             self.overflow = PayloadTooLarge(
                 f"The handler of {self._queue} has streamed over {HARD_CAP >> 20} MB more than its "
                 "driver has read, with no await between the writes. Await something between them, "

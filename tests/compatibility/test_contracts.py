@@ -71,7 +71,15 @@ def test_released_frame_has_the_arguments_of_todays_operation(golden):
 
 
 def test_goldens_cover_every_released_operation():
-    added_since = {Operation.RECEIPT, Operation.COMPANY}
+    added_since = {
+        "receipt",
+        "company",
+        "number",
+        "model_token",
+        "model_event",
+        "tool_delta",
+        "tools",
+    }
     assert {golden.op for golden in FRAMES.values()} == set(Operation) - added_since
 
 

@@ -92,6 +92,10 @@ class CallsMachine(RuleBasedStateMachine):
             assert not granted
         elif granted:
             assert len(self.run(scripts.CLAIM, worker, *arguments, times=times)) > 1
+            # A sweep that the worker sent before this claim may be sent again after it.
+            self.run(scripts.ADMIT, worker, QUEUE, LIMIT, 0, 0, 0)
+            assert self.redis.sismember(keys.RUNNING + QUEUE, token)
+            self._note_woken()
             call.state, call.token = "running", token
             self.claims.append((call, attempt, token))
         else:
@@ -103,7 +107,7 @@ class CallsMachine(RuleBasedStateMachine):
     @rule(data=st.data())
     def send(self, data):
         call, attempt, token = claim = data.draw(st.sampled_from(self.claims))
-        arguments = (call.id, attempt, token, DRIVER, 1, token, 0)
+        arguments = (call.id, attempt, token, DRIVER, 1, 0, token)
         assert bool(self.run(scripts.SEND, self._worker(claim), *arguments)) == self._stands(claim)
         if self._stands(claim):
             call.heard.append(("frames", token.encode()))
@@ -137,7 +141,7 @@ class CallsMachine(RuleBasedStateMachine):
 
     @rule()
     def admit(self):
-        self.run(scripts.ADMIT, "idle-worker", QUEUE, LIMIT, 0, 0)
+        self.run(scripts.ADMIT, "idle-worker", QUEUE, LIMIT, 0, 0, 0)
         self._note_woken()
 
     @precondition(lambda self: self.calls)

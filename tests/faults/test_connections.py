@@ -31,7 +31,7 @@ def test_each_connection_that_falls_silent_is_replaced_and_nothing_runs_twice(ri
     rig.worker(through=of_worker)
     run, chunks = rig.stream("counts", through=of_driver)
     until(lambda: chunks)
-    faults = [(of_worker, role) for role in ("lease", "inbox", "commands", "fetcher")]
+    faults = [(of_worker, role) for role in ("lease", "inbox", "commands", "fetcher", "events")]
     faults += [(of_driver, role) for role in ("lease", "inbox", "commands")]
 
     for number, (network, role) in enumerate(faults):

@@ -3,7 +3,9 @@ import signal
 
 import pytest
 
-from amaze import WorkerLost
+from amaze import RemoteNodeTimeout, WorkerLost
+from amaze.protocol import message
+from amaze.protocol.suspects import MAX_DEATHS
 from tests.faults.journal import until
 
 IMPATIENT = {"AMAZE_WORKER_TIMEOUT": "3"}
@@ -87,6 +89,32 @@ def test_bystanders_of_two_deaths_run_together_and_beside_new_calls(rig):
     rig.journal.open()
 
     assert all(run.result() for run in bystanders)
+
+
+def test_suspect_that_hangs_past_its_call_keeps_no_other_suspect_out(served, monkeypatch):
+    build = message.build
+    monkeypatch.setattr(message, "build", lambda *first: build(*first[:4], MAX_DEATHS - 1))
+
+    with pytest.raises(RemoteNodeTimeout):
+        served.start("gated_sync", "hung", timeout=1).result()
+
+    assert served.start("quick", "next").result()
+    assert not served.journal.entries("end", "hung")
+
+
+def test_call_deep_behind_takeovers_is_not_queued_twice(rig):
+    run = rig.start("quick")
+    queue = "faults.quick\x06\x163"
+    until(lambda: rig.redis.llen(queue))
+    newer = b'{"queued_at":%d,"id":"other"}' % (2 * 10**12)
+    with rig.redis.monitor() as commands:
+        rig.redis.rpush(queue, *[newer] * 2000)
+        next(each for each in commands.listen() if each["command"].startswith("LPOS"))
+
+    assert rig.redis.llen(queue) == 2001
+    rig.redis.ltrim(queue, 0, 0)
+    rig.worker()
+    assert run.result()
 
 
 @pytest.mark.timeout(300)

@@ -54,7 +54,7 @@ def ask(*questions, node="bulky"):
 
 def bytes_of(server, *patterns):
     found = [key for pattern in patterns for key in server.keys(f"amaze:{pattern}*")]
-    return sum(server.memory_usage(key, samples=0) for key in found)
+    return sum(server.memory_usage(key, samples=0) or 0 for key in found)
 
 
 def test_cache_drops_its_oldest_entries_whichever_node_made_them(server, records, monkeypatch):

@@ -24,8 +24,9 @@ local function budget_of(store, given)
   local used = tonumber(string.match(info, '\nused_memory:(%d+)'))
   if not limit then return if_unknown end
   if limit == 0 then return most end
-  -- A third of what all else leaves keeps as much free as the two stores take together. The
-  -- floor keeps a burst of large calls from erasing all history.
+  -- A store may take a third of the memory that the other keys leave: its own bytes and the free
+  -- ones. So at least twice its size stays free for calls. The floor keeps a burst of large calls
+  -- from erasing all history.
   local share = used and (limit - used + bytes_in(store)) / 3 or limit / 4
   return math.min(most, limit / 4, math.max(share, limit / 16))
 end

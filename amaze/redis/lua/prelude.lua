@@ -61,7 +61,9 @@ local function can_judge()
   return me == '' or now - renewal_of(me) <= STALL
 end
 
--- For how many milliseconds a dead process has been silent, or nil if it lives.
+-- For how many milliseconds a dead process has been silent, or nil if it lives. A lease holds when
+-- it was renewed and its process's own AMAZE_WORKER_TIMEOUT, or 0. Silence counts only from
+-- `since`, as the caller cannot know whether Redis took renewals while it was out of touch itself.
 local function silence(process)
   local lease = redis.call('GET', keys.LEASE .. process) or '0 0'
   if lease == 'left' then return math.huge end

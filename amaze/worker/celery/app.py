@@ -141,6 +141,9 @@ class App(Celery):
                 **options,
                 "ack_emulation": False,
                 "socket_keepalive": True,
+                # Celery's main thread sends heartbeats, and would wait for ever for their replies.
+                "socket_timeout": connection.TIMEOUT,
+                "socket_connect_timeout": connection.TIMEOUT,
             },
             "broker_channel_error_retry": True,
             "broker_connection_retry_on_startup": True,

@@ -26,8 +26,8 @@ def purge(address: Address, queue: str) -> int:
             *entries, held = together.zrange(keys.HELD + queue, 0, -1).execute()
             calls = [_call_id(entry) for each in entries for entry in each]
             calls += [call.decode() for call in held]
-            # First, or each revoke would search the lists. A call that has come since, and loses
-            # its message here, is sent again by its driver.
+            # The lists go before the revokes, as each revoke would search them. A call that has
+            # come since, and loses its message here, is sent again by its driver.
             client.unlink(*lists)
             for start in range(0, len(calls), _BATCH):
                 for call in filter(None, calls[start : start + _BATCH]):

@@ -1,5 +1,5 @@
 -- Stores a cache entry under the version of the worker that made it, if the budget can hold it.
-local given, v, queue, digest, version, milliseconds, outcome, preview = unpack(ARGV, 4)
+local given, v, queue, digest, version, milliseconds, preview, outcome = unpack(ARGV, 4)
 local stored_at = time[1] + time[2] / 1e6
 local name = digest .. string.sub(redis.sha1hex(version), 1, 16)
 local key, index = keys.CACHE_ENTRY .. name, keys.CACHE_INDEX .. queue

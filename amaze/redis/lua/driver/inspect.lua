@@ -23,7 +23,8 @@ if state == 'queued' then
   local list = list_of(queue, step)
   if not on_list('LLEN', list) then return notify(me, call, 'blocked', attempt) end
   redis.call('PEXPIRE', list, KEEP)
-  if purpose == 'requeue' and not redis.call('LPOS', list, message, 'RANK', -1, 'MAXLEN', 1000) then
+  -- Takeovers jump the queue, so a message that seems to have left it may be at any depth.
+  if purpose == 'requeue' and not redis.call('LPOS', list, message, 'RANK', -1) then
     push('RPUSH', list, message)
     -- A worker with no room for a suspect drops its message on purpose.
     return redis.call('HGET', record, 'alone') ~= '1'

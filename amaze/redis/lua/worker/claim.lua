@@ -1,4 +1,4 @@
--- Claims a call for a worker. Returns the call's id, its driver, whether it must run alone, and
+-- Claims a call for a worker. Returns the call's id, its driver, whether it is a suspect, and
 -- its job. Returns only the id if the message is to be dropped.
 local call, expected, token, queue = unpack(ARGV, 4, 7)
 local running, starts, window = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])

@@ -1,6 +1,6 @@
 -- Passes a numbered batch of frames to a call's driver. Returns that driver, or nil if the claim
 -- no longer stands. A `pinned` call has told its driver what no other driver could pick up.
-local call, attempt, token, known_driver, number, frames, pinned = unpack(ARGV, 4)
+local call, attempt, token, known_driver, number, pinned, frames = unpack(ARGV, 4)
 local driver = check_or_restore_claim(call, token, attempt)
 if not driver then
   if redis.call('EXISTS', record_of(call)) == 0 then
