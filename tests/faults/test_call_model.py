@@ -87,6 +87,9 @@ class CallsMachine(RuleBasedStateMachine):
         worker = f"worker-{self.tokens}"
         token = f"{worker}:1"
         arguments = (call.id, attempt, token, QUEUE, LIMIT, 0, 0)
+        for popped in self.redis.lrange(QUEUE, 0, -1):
+            if f'"{call.id}:{attempt}"'.encode() in popped:
+                self.redis.lrem(QUEUE, 1, popped)
         granted = len(self.run(scripts.CLAIM, worker, *arguments)) > 1
         if call.state != "queued" or attempt != call.attempt:
             assert not granted
