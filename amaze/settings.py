@@ -4,6 +4,7 @@ import functools
 import logging
 import math
 import os
+import re
 
 from amaze.errors import ConfigurationError
 
@@ -20,6 +21,17 @@ def broker_url(given: str | None = None) -> str:
         or as_broker(_text("AMAZE_ORCHESTRATOR_URL"))
         or DEFAULT_BROKER_URL
     )
+
+
+def namespace() -> str:
+    text = _text("AMAZE_NAMESPACE")
+    # A colon would nest one namespace in another, and an ACL's patterns give * and ? a meaning.
+    if text and not re.fullmatch(r"[\w.-]{1,64}|\{[\w.-]{1,64}\}", text, re.ASCII):
+        raise ConfigurationError(
+            f"AMAZE_NAMESPACE is {text!r}. Use up to 64 letters, digits, dots, hyphens and "
+            "underscores, as in staging. The keys get a colon after it."
+        )
+    return text
 
 
 def node_modules() -> list[str]:
@@ -78,6 +90,7 @@ def cache_bytes() -> int:
 
 def check() -> None:
     """Raise now for a malformed setting that would first be read in the midst of some work."""
+    namespace()
     worker_timeout()
     broker_timeout()
     max_payload_bytes()

@@ -15,7 +15,7 @@ pytest_plugins = ["amaze.testing"]
 def keys_without_expiry(url):
     """kombu's bindings for Celery's control commands are not ours, and are few."""
     with redis.Redis.from_url(url, retry=None) as client:
-        keys = [key for key in client.scan_iter(count=1000) if not key.startswith(b"_kombu.")]
+        keys = [key for key in client.scan_iter(count=1000) if b"_kombu." not in key]
         return [key for key in keys if client.ttl(key) == -1]
 
 

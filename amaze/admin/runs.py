@@ -23,7 +23,6 @@ STATUSES = ("running", "interrupted", "failed", "cancelled", "done")
 
 Event = dict[str, Any]
 
-_FAILED = keys.RUNS_BY_STATUS + "failed"
 _STRIDE = 2000
 _MOST_LOOKED_AT = 10_000
 
@@ -86,11 +85,12 @@ class Runs:
         }
         indexes = [prefix + value for prefix, value in filters.items() if value]
         narrowest, *others = sorted(indexes or [keys.RUNS], key=self._client.zcard)
+        failed = keys.RUNS_BY_STATUS + "failed"
         stride = _STRIDE if others or (lost and status == "running") else size + 1
         found: list[Cursor] = []
         for _ in range(_MOST_LOOKED_AT // _STRIDE):
             places = self._places(narrowest, before, stride)
-            if narrowest == _FAILED:
+            if narrowest == failed:
                 more = {Cursor(run.started_at, run_id) for run_id, run in lost.items()}
                 more = {place for place in more if before is None or place < before}
                 places = sorted(more.union(places), reverse=True)[:stride]
@@ -100,7 +100,7 @@ class Runs:
                 places = [
                     place
                     for place, score in zip(places, scores, strict=True)
-                    if score or (index == _FAILED and place.run_id in lost)
+                    if score or (index == failed and place.run_id in lost)
                 ]
             found += [each for each in places if status != "running" or each.run_id not in lost]
             if len(found) > size or before is None:

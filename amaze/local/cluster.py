@@ -1,6 +1,7 @@
 """A private broker and real workers on this machine, for tests and the demo."""
 
 import contextlib
+import dataclasses
 import errno
 import os
 import secrets
@@ -11,10 +12,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, cast
 
-from amaze import admin, settings
+from amaze import settings
 from amaze.errors import ConfigurationError
 from amaze.local import launch
 from amaze.local.process import Process
+from amaze.protocol import keys
+from amaze.redis import address, membership
 
 # Below the ephemeral range, so that no outgoing connection takes a stopped broker's port.
 _PORTS = range(10_000, 32_000)
@@ -115,15 +118,18 @@ class Cluster:
         for flag, value in options.items():
             if value:
                 command += [flag, str(value)]
+        env = {**self._worker_environment(), **(env or {})}
         worker = Worker(
             name or key,
             command,
             log_file=self.directory / f"{key}.log",
-            env={**self._worker_environment(), **(env or {})},
+            env=env,
             cwd=cwd,
         )
         self.workers.append(worker)
-        worker.name = worker.wait_until_ready(lambda: self._member_name(worker, queues), timeout)
+        prefix = keys.prefix_of(env.get("AMAZE_NAMESPACE", "").strip())
+        where = dataclasses.replace(address.parse(self.url), prefix=prefix)
+        worker.name = worker.wait_until_ready(lambda: _member_name(worker, queues, where), timeout)
         return worker
 
     def _worker_environment(self) -> dict[str, str]:
@@ -133,16 +139,6 @@ class Cluster:
             "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
             "PYTHONUNBUFFERED": "1",
         }
-
-    def _member_name(self, worker: Worker, queues: Sequence[str]) -> str | None:
-        """Return the worker's full name, or None until the broker lists it on all of `queues`."""
-        names = {
-            node.queue: member.name
-            for node in admin.nodes(self.url)
-            for member in node.workers
-            if member.pid == worker.pid
-        }
-        return next(iter(names.values()), None) if names.keys() >= set(queues) else None
 
 
 class _NoWorker:
@@ -161,6 +157,17 @@ class _NoWorker:
             f"With AMAZE_LOCAL=1 there is no worker process, so it has no {name}. Run this test "
             "without that variable."
         )
+
+
+def _member_name(worker: Worker, queues: Sequence[str], where: address.Address) -> str | None:
+    """Return the worker's full name, or None until the broker lists it on all of `queues`."""
+    names = {
+        node.queue: member.name
+        for node in membership.survey(where)
+        for member in node.workers
+        if member.pid == worker.pid
+    }
+    return next(iter(names.values()), None) if names.keys() >= set(queues) else None
 
 
 def _import_here(modules: Sequence[str], cwd: str | Path | None) -> Worker:

@@ -1,7 +1,14 @@
 """Every key in Redis. A name that ends in a separator is a prefix, and its comment says for what.
 
-The Lua scripts write `keys.NAME` too, which is replaced by the value when they are loaded.
+`keys.NAME` gives the key as spelled here, after the prefix of `AMAZE_NAMESPACE`. The Lua scripts
+write `keys.NAME` too, which is replaced by the value when they are loaded.
 """
+
+from typing import TYPE_CHECKING
+
+from amaze import settings
+
+NAMESPACE = ""  # the namespace's prefix alone, which starts the lists of a queue
 
 # Celery's keys. A queue's own name is its list for the highest priority.
 PRIORITY_MARK = "\x06\x16"  # between a queue and a step: list of kombu's messages
@@ -69,5 +76,40 @@ RECORD_VERSION = 1
 """The format of the run log's and the cache's records, which each holds as `v`."""
 
 
+# The keys leave the module's own names, so that each use of one goes through `__getattr__`.
+_SPELLINGS: dict[str, str] = {
+    name: globals().pop(name)
+    for name, value in list(globals().items())
+    if name.isupper() and isinstance(value, str) and not name.endswith("_MARK")
+}
+
+
+def prefix() -> str:
+    """What every key and channel starts with."""
+    return prefix_of(settings.namespace())
+
+
+def prefix_of(namespace: str) -> str:
+    """Redis takes a key's first braces for its hash tag, so `{name}` puts all keys in one slot."""
+    return namespace and f"{namespace}:"
+
+
+def spell(name: str, prefix: str) -> str:
+    """What `keys.NAME` stands for under that prefix."""
+    return prefix + _SPELLINGS[name] if name in _SPELLINGS else globals()[name]
+
+
 def queue_list(queue: str, step: int) -> str:
-    return f"{queue}{PRIORITY_MARK}{step}" if step else queue
+    return prefix() + (f"{queue}{PRIORITY_MARK}{step}" if step else queue)
+
+
+def queue_of(list_name: str) -> str:
+    return list_name.removeprefix(prefix()).partition(PRIORITY_MARK)[0]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> str:
+        if name not in _SPELLINGS:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return spell(name, prefix())

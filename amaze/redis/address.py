@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from amaze.errors import ConfigurationError
+from amaze.protocol import keys
 
 _PORTS = {"redis": 6379, "rediss": 6379, "sentinel": 26379}
 TLS_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
@@ -23,6 +24,8 @@ class Address:
     username: str | None
     password: str | None
     options: dict[str, str] = field(hash=False)
+    prefix: str
+    """What the keys start with: that of the namespace that was set when the URL was read."""
 
     def __repr__(self) -> str:
         return self._url(f"{self.username or ''}:***@" if self.password else "")
@@ -70,8 +73,12 @@ class Address:
         return ";".join(f"{self.scheme}://{credentials}{h}:{port}/{self.db}" for h, port in hosts)
 
 
-@functools.lru_cache(maxsize=64)
 def parse(url: str) -> Address:
+    return _parse(url, keys.prefix())
+
+
+@functools.lru_cache(maxsize=64)
+def _parse(url: str, prefix: str) -> Address:
     # No message repeats the URL: in a malformed one, any part may be the password.
     try:
         parts = [urlsplit(piece.strip()) for piece in _pieces(url.strip())]
@@ -96,6 +103,7 @@ def parse(url: str) -> Address:
         unquote(first.username or "") or None,
         unquote(first.password or "") or None,
         _options(parts),
+        prefix,
     )
 
 

@@ -24,6 +24,7 @@ class BlobStore:
     def __init__(self, client: "BrokerClient") -> None:
         self._client = client
         self._commands = client.commands
+        self._prefix = keys.BLOB
         self._large, self._huge = SideLine(client), SideLine(client)
         self._uploads: dict[str, asyncio.Future[None]] = {}
         self._downloads: dict[str, asyncio.Future[Blob]] = {}
@@ -61,7 +62,7 @@ class BlobStore:
         return [blob for blob, is_there in zip(wanted, present, strict=True) if not is_there]
 
     async def _upload(self, blob: Blob) -> None:
-        key, line = keys.BLOB + blob.digest, self._line_for(blob.size)
+        key, line = self._prefix + blob.digest, self._line_for(blob.size)
         try:
             # A plain command, as Lua would copy and hash the data once more.
             await asyncio.gather(
@@ -74,7 +75,7 @@ class BlobStore:
         self._commands.run(scripts.RELEASE, "", blob.digest)
 
     async def _download(self, digest: str) -> Blob:
-        key = keys.BLOB + digest
+        key = self._prefix + digest
         try:
             size = await self._commands.execute("HSTRLEN", key, "data")
             data = await self._line_for(size).execute("HGET", key, "data")

@@ -11,7 +11,6 @@ import time
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
-from amaze.protocol import keys
 from amaze.redis import connection, scripts, sentinel
 from amaze.redis.address import Address
 from amaze.redis.blobs import BlobStore
@@ -33,14 +32,14 @@ class BrokerClient:
         self.address = address
         self.users = 0
         self.io = IoThread()
-        self._lease = Lease()
+        self._lease = Lease(address.prefix)
         self.id = self._lease.process
         self.commands = CommandQueue(self.io.loop, address, self._lease.caller)
         self.blobs = BlobStore(self)
         self._tasks: list[PeriodicTask] = []
         self._failing_tasks: dict[PeriodicTask, float] = {}
         """For each task whose last tick raised, when that began."""
-        self._inbox = InboxReader(self.id, self._tasks)
+        self._inbox = InboxReader(self.id, address.prefix, self._tasks)
         self._singletons: dict[object, Any] = {}
         self._lock = threading.Lock()
         self._connections: list[Connection] = []
@@ -87,7 +86,7 @@ class BrokerClient:
             self.io.submit(self._flush(*last, ("PING",))).result(connection.TIMEOUT)
 
     def close(self) -> None:
-        self.flush(("DEL", keys.INBOX + self.id), ("SET", keys.LEASE + self.id, "left", "EX", 60))
+        self.flush(("DEL", self._inbox.key), ("SET", self._lease.key, "left", "EX", 60))
         self.io.stop()
 
     def abandon(self) -> None:
@@ -128,8 +127,8 @@ class BrokerClient:
         if self.address.master_name:
             self._server = await sentinel.locate(self.address)
         for_lease = await self.connect()
-        loads = (for_lease.ask("SCRIPT", "LOAD", script.source) for script in scripts.ALL)
-        await asyncio.gather(*loads)
+        sources = (script.source(self.address.prefix) for script in scripts.ALL)
+        await asyncio.gather(*(for_lease.ask("SCRIPT", "LOAD", each.text) for each in sources))
         await self._lease.begin(for_lease, self._inbox, again=self._ever_worked)
         for_commands, for_inbox = [await self.connect() for _ in range(2)]
         await self._inbox.attach(for_inbox)

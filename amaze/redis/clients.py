@@ -1,24 +1,26 @@
-"""A process's one `BrokerClient` for each broker, made on first use and anew after a fork."""
+"""A process's one `BrokerClient` for each broker and namespace, made anew after a fork."""
 
 import atexit
 import os
 import threading
 
+from amaze.protocol import keys
 from amaze.redis import address
 from amaze.redis.client import BrokerClient
 
 _lock = threading.RLock()
-_clients: dict[str, BrokerClient] = {}
+_clients: dict[tuple[str, str], BrokerClient] = {}
 _inherited: list[BrokerClient] = []
 
 
 def acquire(url: str) -> BrokerClient:
     """The client for `url`, which stays open at least until it is given to `release`."""
+    place = url, keys.prefix()
     with _lock:
-        if url not in _clients:
-            _clients[url] = BrokerClient(address.parse(url))
-        _clients[url].users += 1
-        return _clients[url]
+        if place not in _clients:
+            _clients[place] = BrokerClient(address.parse(url))
+        _clients[place].users += 1
+        return _clients[place]
 
 
 def release(client: BrokerClient) -> None:
@@ -27,13 +29,15 @@ def release(client: BrokerClient) -> None:
 
 
 def close_if_idle(url: str) -> None:
-    """Close the client for `url`. If it is in use, only send what is pending."""
+    """Close the clients for `url`. For one that is in use, only send what is pending."""
     with _lock:
-        if not (client := _clients.get(url)):
-            return
-        if is_idle := not client.users:
-            del _clients[url]
-    (client.close if is_idle else client.flush)()
+        steps = [
+            client.flush if client.users else _clients.pop(place).close
+            for place, client in list(_clients.items())
+            if place[0] == url
+        ]
+    for step in steps:
+        step()
 
 
 @atexit.register

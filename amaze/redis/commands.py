@@ -95,8 +95,10 @@ class CommandQueue:
         if reply.done():
             del self._unanswered[reply]
             return
-        script, args = command.script, command.args
-        words = ("EVALSHA", script.sha, 0, *self._caller(), *args) if script else args
+        words = command.args
+        if script := command.script:
+            sha = script.source(self._address.prefix).sha
+            words = ("EVALSHA", sha, 0, *self._caller(), *words)
         command.sends += 1
         try:
             connection.send(words, functools.partial(self._on_reply, reply))

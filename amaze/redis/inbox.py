@@ -19,9 +19,10 @@ _MAX_BROKEN_READS = 3
 class InboxReader:
     """Starts at the beginning on each connection, as a failover may turn the ids back."""
 
-    def __init__(self, process: str, receivers: Sequence[PeriodicTask]) -> None:
+    def __init__(self, process: str, prefix: str, receivers: Sequence[PeriodicTask]) -> None:
         self._process = process
-        self._key = (keys.INBOX + process).encode()
+        self.key = (keys.INBOX + process).encode()
+        self._skip = scripts.SKIP.source(prefix).sha
         self._receivers = receivers
         self._connection: Connection | None = None
         self._last_id = b"0-0"
@@ -53,17 +54,17 @@ class InboxReader:
         # The lease trims too, but only at each tick.
         if self._untrimmed > _TRIM_BYTES or (self._untrimmed and self._count < _LARGEST_READ):
             self._untrimmed = 0
-            trim = ("XTRIM", self._key, "MINID", self.first_unread())
+            trim = ("XTRIM", self.key, "MINID", self.first_unread())
             self._connection.send(trim, lambda _: None)
         options = ("COUNT", self._count, "BLOCK", _BLOCK_SECONDS * 1000)
-        command = ("XREAD", *options, "STREAMS", self._key, self._last_id)
+        command = ("XREAD", *options, "STREAMS", self.key, self._last_id)
         self._connection.send(command, self._on_entries)
 
     def _on_entries(self, reply: Any) -> None:
         if isinstance(reply, Exception):
             raise reply
         self._broken_reads, self._count = 0, min(self._count * 2, _LARGEST_READ)
-        for entry_id, entry in reply[self._key] if reply else ():
+        for entry_id, entry in reply[self.key] if reply else ():
             self._last_id = entry_id
             self._untrimmed += sum(map(len, entry))
             self._hand_out(entry)
@@ -80,7 +81,7 @@ class InboxReader:
 
     async def _skip_oversized_entry(self, connection: Connection) -> None:
         """Fail the one call whose entry breaks each connection, or all calls would wait on it."""
-        if skipped := await connection.ask("EVALSHA", scripts.SKIP.sha, 0, self._process):
+        if skipped := await connection.ask("EVALSHA", self._skip, 0, self._process):
             to, attempt, size = skipped
             reason = (
                 f"The broker closed the connection each time that it was to deliver a message of "

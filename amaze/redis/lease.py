@@ -12,13 +12,16 @@ from amaze.redis.resp import Connection
 
 
 class Lease:
-    def __init__(self) -> None:
+    def __init__(self, prefix: str) -> None:
         self.process = uuid.uuid4().hex
         """The id by which Redis knows this process."""
+        self.key = keys.LEASE + self.process
         self.needs_resync = False
         """The process has been out of touch with Redis, which may have lost writes meanwhile."""
         self.connection: Connection | None = None
         """It outlasts an outage, as others take a lost subscription for this process's death."""
+        self._channel = keys.ALIVE + self.process
+        self._renewal = scripts.RENEW.source(prefix).sha
         self._back_since = 0
         self._timeout_ms = scripts.timeout_ms(settings.worker_timeout())
         self._own_timeout_ms = scripts.timeout_ms(settings.worker_timeout(default=0))
@@ -29,7 +32,7 @@ class Lease:
 
     async def begin(self, connection: Connection, inbox: InboxReader, *, again: bool) -> None:
         """Move the lease to a new connection, and only then close the one that it had."""
-        await connection.ask("SUBSCRIBE", keys.ALIVE + self.process)
+        await connection.ask("SUBSCRIBE", self._channel)
         now, _ = await self._renew(connection, inbox)
         if self.connection:
             self.connection.close()
@@ -47,4 +50,4 @@ class Lease:
 
     async def _renew(self, connection: Connection, inbox: InboxReader) -> list[int]:
         arguments = (*self.caller(), self._own_timeout_ms, inbox.first_unread())
-        return await connection.ask("EVALSHA", scripts.RENEW.sha, 0, *arguments)  # type: ignore[no-any-return]
+        return await connection.ask("EVALSHA", self._renewal, 0, *arguments)  # type: ignore[no-any-return]

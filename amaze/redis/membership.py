@@ -52,7 +52,7 @@ def survey(address: Address) -> list[NodeStatus]:
     """The nodes that have a live worker or waiting calls."""
     try:
         with connection.client(address) as client:
-            return read_survey(scripts.SURVEY.evaluate(client))
+            return read_survey(scripts.SURVEY.evaluate(client, prefix=address.prefix))
     except connection.FAILURES as error:
         raise connection.unavailable(address, error) from None
 

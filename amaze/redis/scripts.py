@@ -3,7 +3,7 @@
 import hashlib
 import re
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 import redis
 
@@ -23,8 +23,7 @@ def timeout_ms(seconds: float) -> int:
 
 def _read(name: str) -> str:
     source = (files(__package__) / "lua" / f"{name}.lua").read_text(encoding="utf-8")
-    source = re.sub(r"(?m)^ *--.*\n", "", source)
-    return re.sub(r"\bkeys\.(\w+)", lambda match: f"'{getattr(keys, match[1])}'", source)
+    return re.sub(r"(?m)^ *--.*\n", "", source)
 
 
 _PRELUDE = [part for name in ("prelude", "budget") for part in _read(name).split("\n\n")]
@@ -39,6 +38,11 @@ def _with_prelude(body: str) -> str:
     return body
 
 
+class Source(NamedTuple):
+    text: str
+    sha: str
+
+
 class Script:
     """A script. Its first three arguments describe the caller, as `lua/prelude.lua` says.
 
@@ -49,13 +53,24 @@ class Script:
         self.echoes = echoes
         """Whether the reply starts with the script's first own argument, as a check."""
         constants = f"local KEEP, STALL = {keys.KEEP_SECONDS * 1000}, {STALL_MS}"
-        self.source = f"#!lua flags={flags}\n{constants}\n{_with_prelude(_read(name))}"
-        self.sha = hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
+        self._template = f"#!lua flags={flags}\n{constants}\n{_with_prelude(_read(name))}"
+        self._sources: dict[str, Source] = {}
         ALL.append(self)
 
-    def evaluate(self, client: redis.Redis, *args: str) -> Any:
+    def source(self, prefix: str) -> Source:
+        """The script with a namespace's keys written into it, so that no call has to send them."""
+        if prefix not in self._sources:
+            text = re.sub(
+                r"\bkeys\.(\w+)", lambda name: f"'{keys.spell(name[1], prefix)}'", self._template
+            )
+            sha = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+            self._sources[prefix] = Source(text, sha)
+        return self._sources[prefix]
+
+    def evaluate(self, client: redis.Redis, *args: str, prefix: str | None = None) -> Any:
         """Run the script for a tool, which has a blocking client and no lease."""
-        return client.eval(self.source, 0, "", 0, timeout_ms(settings.worker_timeout()), *args)
+        source = self.source(keys.prefix() if prefix is None else prefix)
+        return client.eval(source.text, 0, "", 0, timeout_ms(settings.worker_timeout()), *args)
 
 
 RENEW = Script("renew")

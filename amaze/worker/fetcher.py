@@ -111,7 +111,7 @@ class Fetcher(PeriodicTask):
         self._pop()
 
     def _sort_out(self, list_name: bytes, entries: list[bytes]) -> None:
-        queue = list_name.decode().partition(keys.PRIORITY_MARK)[0]
+        queue = keys.queue_of(list_name.decode())
         deliveries = []
         for entry in entries:
             try:

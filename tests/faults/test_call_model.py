@@ -50,7 +50,7 @@ class CallsMachine(RuleBasedStateMachine):
             # A lease from the future needs neither renewal nor a subscription.
             self.redis.set(keys.LEASE + process, f"{(int(time.time()) + 600) * 1000} 0", ex=600)
         for _ in range(times):
-            reply = self.redis.eval(script.source, 0, process, 0, 30_000, *args)
+            reply = self.redis.eval(script.source("").text, 0, process, 0, 30_000, *args)
         return reply
 
     def _worker(self, claim):

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import amaze
+from amaze.protocol import keys
 
 ROOT = Path(amaze.__file__).parent
 MAY_USE_PRIVATE_NAMES = re.compile(r"(driver|worker)/langgraph/|driver/checkpoints/|handlers/")
@@ -37,3 +38,15 @@ def test_langgraphs_private_names_stay_in_their_packages():
 def test_one_file_spells_every_redis_key():
     files = sources("*.py") | sources("*.lua")
     assert [path for path, source in files.items() if KEY.search(source)] == ["protocol/keys.py"]
+
+
+def test_no_module_keeps_a_key_from_the_time_of_its_import():
+    """The namespace may be set after the import, as by `load_dotenv()`."""
+    kept = [
+        path
+        for path, source in sources("*.py").items()
+        for statement in ast.parse(source).body
+        if isinstance(statement, ast.Assign | ast.AnnAssign)
+        and set(re.findall(r"\bkeys\.(\w+)", ast.unparse(statement))) & keys._SPELLINGS.keys()
+    ]
+    assert kept == []

@@ -16,8 +16,6 @@ from amaze.protocol import keys
 if TYPE_CHECKING:
     from langgraph.checkpoint.redis import AsyncRedisSaver, RedisSaver
 
-_PROBES = {"JSON": ("JSON.TYPE", keys.PROBE), "search": ("FT._LIST",)}
-
 _checked: weakref.WeakSet[Saver] = weakref.WeakSet()
 
 
@@ -71,9 +69,13 @@ def checking(saver: Saver) -> Saver:
     return view_of(saver, methods)
 
 
+def _probes() -> dict[str, tuple[str, ...]]:
+    return {"JSON": ("JSON.TYPE", keys.PROBE), "search": ("FT._LIST",)}
+
+
 def _check(saver: Any) -> None:
     if saver not in _checked and isinstance(saver._redis, redis.Redis):
-        for module, command in _PROBES.items():
+        for module, command in _probes().items():
             with _needing(module):
                 saver._redis.execute_command(*command)  # type: ignore[no-untyped-call]
     _checked.add(saver)
@@ -81,7 +83,7 @@ def _check(saver: Any) -> None:
 
 async def _acheck(saver: Any) -> None:
     if saver not in _checked and isinstance(saver._redis, redis.asyncio.Redis):
-        for module, command in _PROBES.items():
+        for module, command in _probes().items():
             with _needing(module):
                 await saver._redis.execute_command(*command)  # type: ignore[no-untyped-call]
     _checked.add(saver)

@@ -1,5 +1,5 @@
 -- What the scripts share. Each script gets those paragraphs whose names it uses.
--- `keys.NAME` stands for the constant of that name in protocol/keys.py.
+-- `keys.NAME` stands for that key of protocol/keys.py, in the caller's namespace.
 --
 -- A record's `state` is queued, held, running, lost or done. A claim's token is "<process>:<number>".
 -- Replies can be lost and scripts sent again, so each one is idempotent.
@@ -23,11 +23,11 @@ local function result_of(call) return keys.RESULT .. call end
 local function holder_of(token) return string.match(token, '^[^:]*') end
 
 local function list_of(queue, step)
-  return tonumber(step) == 0 and queue or queue .. keys.PRIORITY_MARK .. step
+  return keys.NAMESPACE .. (tonumber(step) == 0 and queue or queue .. keys.PRIORITY_MARK .. step)
 end
 
--- A queue's name has no prefix, so another program may keep something else under it. Runs a
--- list command, and returns nil if the key is no list.
+-- A queue's name has no prefix of AmazeGraph's, so another program may keep something else under
+-- it. Runs a list command, and returns nil if the key is no list.
 local function on_list(...)
   local reply = redis.pcall(...)
   if type(reply) ~= 'table' or not reply.err then return reply end

@@ -33,6 +33,8 @@ class _Connection(kombu.Connection):
     def channel(self) -> Any:
         channel = super().channel()
         channel.queue_purge = lambda queue, **_: purge.purge(app.address, queue)
+        if channel.global_keyprefix:
+            _subscribe_by_name(channel)
         return channel
 
     def info(self) -> dict[str, Any]:
@@ -41,6 +43,18 @@ class _Connection(kombu.Connection):
         options = dict(info["transport_options"])
         options.pop("sentinel_kwargs", None)
         return info | {"transport_options": options}
+
+
+def _subscribe_by_name(channel: Any) -> None:
+    """An ACL allows a pattern only if it lists that very pattern, so `&staging:*` would not do."""
+    subscribe = channel._subscribe
+
+    def by_name() -> None:
+        listener = channel.subclient
+        listener.psubscribe, listener.punsubscribe = listener.subscribe, listener.unsubscribe
+        subscribe()
+
+    channel._subscribe = by_name
 
 
 class _Control(Control):
@@ -95,12 +109,14 @@ class App(Celery):
         control = f"{self.conf.control_exchange}.pidbox"
         try:
             with connection.client(where) as client, client.pubsub() as listener:
-                for key in (*queues, keys.KOMBU_BINDING + control, keys.KOMBU_DEADLINES):
+                lists = (keys.queue_list(queue, 0) for queue in queues)
+                for key in (*lists, keys.KOMBU_BINDING + control, keys.KOMBU_DEADLINES):
                     client.exists(key)
                 client.evalsha(client.script_load("return 0"), 0)
                 client.xread({keys.INBOX + "check": 0})
                 listener.subscribe(keys.ALIVE + "check")
-                listener.psubscribe(f"/{where.db}.{control}")
+                subscribe = listener.subscribe if where.prefix else listener.psubscribe
+                subscribe(f"{where.prefix}/{where.db}.{control}")
                 for _ in range(2):
                     listener.get_message(timeout=connection.TIMEOUT)
         except connection.FAILURES as error:
@@ -133,13 +149,14 @@ class App(Celery):
                 raise SystemExit(f"Error: {error}") from None
             raise
         sentinel = {"master_name": where.master_name, "sentinel_kwargs": where.sentinel_arguments}
-        options = sentinel if where.master_name else {}
+        options = (sentinel if where.master_name else {}) | {"global_keyprefix": where.prefix}
         return {
             "broker_url": where.celery_url,
             "broker_use_ssl": where.tls,
             "broker_transport_options": {
                 **options,
                 "ack_emulation": False,
+                "fanout_patterns": not where.prefix,  # See `_subscribe_by_name`.
                 "socket_keepalive": True,
                 # Celery's main thread sends heartbeats, and would wait for ever for their replies.
                 "socket_timeout": connection.TIMEOUT,

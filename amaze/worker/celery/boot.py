@@ -9,7 +9,7 @@ from celery import signals
 from celery.apps import worker
 from celery.utils.nodenames import default_nodename
 
-from amaze import tracing
+from amaze import settings, tracing
 from amaze.cache.store import CacheDeclaration
 from amaze.redis import clients
 from amaze.redis.membership import WorkerStatus
@@ -105,7 +105,8 @@ class Worker(worker.Worker):
         """Celery's own lists exchanges and events that play no part here, and garbles the URL."""
         print(
             f"{self.hostname} serves {', '.join(self._consuming()) or 'no queue'} from "
-            f"{self.app.address} ({self._pool_name} pool, {self.calls_at_once} at once)",
+            f"{self.app.address} ({self._pool_name} pool, {self.calls_at_once} at once)"
+            + (f" in the namespace {namespace}" if (namespace := settings.namespace()) else ""),
             flush=True,
         )
 
