@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from amaze.driver.checkpoints.redis_saver import redis_checkpointer as redis_checkpointer
     from amaze.driver.langgraph.builder import AmazeGraph as AmazeGraph
     from amaze.driver.langgraph.compiled import record as record
-    from amaze.driver.targets.chat_model import RemoteChatModel as RemoteChatModel
+    from amaze.driver.targets.named_model import RemoteChatModel as RemoteChatModel
     from amaze.driver.targets.remote import remote as remote
     from amaze.errors import AmazeGraphError as AmazeGraphError
     from amaze.errors import BrokerUnavailable as BrokerUnavailable
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "AmazeGraph": "amaze.driver.langgraph.builder",
-    "RemoteChatModel": "amaze.driver.targets.chat_model",
+    "RemoteChatModel": "amaze.driver.targets.named_model",
     "amigrate_thread": "amaze.driver.checkpoints.migration",
     "aredis_checkpointer": "amaze.driver.checkpoints.redis_saver",
     "current_call": "amaze.handlers.current",

@@ -12,6 +12,10 @@ from langgraph.func import _TaskFunction
 
 Function = Callable[..., Any]
 
+# The methods of a Runnable that a worker serves, each with its async twin.
+RETURNING_METHODS = ("invoke", "get_state", "bulk_update_state")
+STREAMING_METHODS = ("stream", "get_state_history")
+
 _DECORATOR = re.compile(r"^\s*@(?:\w+\.)*(tool|task)\b", re.MULTILINE)
 _DEFINITION = re.compile(r"^\s*(?:async )?def ", re.MULTILINE)
 

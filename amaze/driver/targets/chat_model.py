@@ -6,20 +6,17 @@ import inspect
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel, ModelProfile
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable
-from pydantic import PrivateAttr
 
 from amaze.driver.events import run_blocking
 from amaze.driver.langgraph import caller
 from amaze.driver.langgraph.arguments import Arguments
 from amaze.driver.targets import structured, subclass
-from amaze.driver.targets.endpoint import Endpoint, TargetCall, Timeout
-from amaze.errors import ConfigurationError
+from amaze.driver.targets.endpoint import Endpoint, TargetCall
 from amaze.handlers import schemas
-from amaze.protocol.job import CHAT_MODEL
 
 _BIND_TOOLS = "bind_tools"
 """The keyword under which a binding holds the options of `bind_tools`, for the real model."""
@@ -40,7 +37,7 @@ _BASE_METHODS = (
 class ChatModelProxy(BaseChatModel):
     """LangChain's `invoke` and `stream` run here, with a worker in the provider's place."""
 
-    def _link(self) -> "Link":
+    def _remote_target(self) -> "ModelTarget":
         raise NotImplementedError
 
     def bind_tools(
@@ -53,8 +50,8 @@ class ChatModelProxy(BaseChatModel):
         return self.bind(tools=described, **{_BIND_TOOLS: kwargs})
 
     def with_structured_output(self, schema: Any = None, **kwargs: Any) -> Runnable[Any, Any]:
-        link = self._link()
-        return structured.StructuredOutput(link.endpoint, link.changed_in(self), schema, kwargs)
+        target = self._remote_target()
+        return structured.StructuredOutput(target.endpoint, target.changed_in(self), schema, kwargs)
 
     def get_token_ids(self, text: str) -> Any:
         return self._count("get_token_ids", text)
@@ -68,14 +65,14 @@ class ChatModelProxy(BaseChatModel):
         return self._count("get_num_tokens_from_messages", messages, **kwargs)
 
     def _count(self, method: str, value: Any, **kwargs: Any) -> Any:
-        return self._link().endpoint.call(self._arguments(method, value, kwargs))
+        return self._remote_target().endpoint.call(self._arguments(method, value, kwargs))
 
     def _should_stream(self, *, async_api: bool, **kwargs: Any) -> bool:
         # Within `invoke`, which passes its run, the real model decides and sends its tokens.
         if "run_manager" in kwargs or self._streaming_disabled(**kwargs):
             return False
-        target = self._link().target
-        return target is None or bool(target._should_stream(async_api=async_api, **kwargs))
+        model = self._remote_target().model
+        return model is None or bool(model._should_stream(async_api=async_api, **kwargs))
 
     def _should_use_protocol_streaming(self, **kwargs: Any) -> bool:
         return False
@@ -97,7 +94,7 @@ class ChatModelProxy(BaseChatModel):
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> Iterator[ChatGenerationChunk]:
         arguments = self._arguments("stream", messages, kwargs, stop)
-        with contextlib.closing(self._link().endpoint.stream(arguments)) as chunks:
+        with contextlib.closing(self._remote_target().endpoint.stream(arguments)) as chunks:
             for chunk in chunks:
                 yield _chunk(chunk, kwargs)
 
@@ -105,7 +102,7 @@ class ChatModelProxy(BaseChatModel):
         self, messages: list[BaseMessage], stop: Any = None, run_manager: Any = None, **kwargs: Any
     ) -> AsyncIterator[ChatGenerationChunk]:
         arguments = self._arguments("stream", messages, kwargs, stop)
-        async with contextlib.aclosing(self._link().endpoint.astream(arguments)) as chunks:
+        async with contextlib.aclosing(self._remote_target().endpoint.astream(arguments)) as chunks:
             async for chunk in chunks:
                 yield _chunk(chunk, kwargs)
 
@@ -120,7 +117,7 @@ class ChatModelProxy(BaseChatModel):
             "listens_for": caller.listens_for(handlers),
             "forward": bool(handlers),
         }
-        with TargetCall(self._link().endpoint, arguments, blocking=blocking) as call:
+        with TargetCall(self._remote_target().endpoint, arguments, blocking=blocking) as call:
             result: ChatResult = await call.receive()
         for generation in result.generations:
             structured.restore_parsed(generation.message, _response_format(kwargs))
@@ -140,19 +137,19 @@ class ChatModelProxy(BaseChatModel):
             binding["tools"] = options.pop("tools")
         arguments = Arguments([value], options)
         arguments.reported_by_caller = True
-        changed = self._link().changed_in(self)
+        changed = self._remote_target().changed_in(self)
         arguments.input |= {"method": method, "bind_tools": binding, "changed": changed}
         return arguments
 
 
-class Link:
+class ModelTarget:
     """What a proxy knows of its model: the queue, and the model itself if this process has it."""
 
-    def __init__(self, endpoint: Endpoint, target: Any = None) -> None:
+    def __init__(self, endpoint: Endpoint, model: Any = None) -> None:
         self.endpoint = endpoint
-        self.target = target
-        fields = type(target).model_fields.keys() - _DRIVERS_FIELDS if target else ()
-        self._fields = {name: vars(target).get(name) for name in fields}
+        self.model = model
+        fields = type(model).model_fields.keys() - _DRIVERS_FIELDS if model else ()
+        self._fields = {name: vars(model).get(name) for name in fields}
 
     def changed_in(self, proxy: BaseChatModel) -> dict[str, Any]:
         """The fields that `model_copy` or an assignment has changed, which the worker must too."""
@@ -164,76 +161,28 @@ class Link:
         }
 
 
-class RemoteChatModel(ChatModelProxy):
-    """The chat model that workers serve as `graph_id.name`, for a driver that cannot build it."""
-
-    model: str
-    """The queue. Traces show it as the model's name, until a reply gives the real one."""
-    _own_link: Link = PrivateAttr()
-
-    def __init__(
-        self,
-        name: str,
-        *,
-        graph_id: str,
-        profile: ModelProfile | None = None,
-        timeout: Timeout = None,
-        worker_wait: float | None = None,
-        priority: str = "normal",
-        broker_url: str | None = None,
-        **fields: Any,
-    ) -> None:
-        endpoint = Endpoint.declare(
-            CHAT_MODEL,
-            graph_id,
-            name,
-            timeout=timeout,
-            worker_wait=worker_wait,
-            priority=priority,
-            broker_url=broker_url,
-        )
-        if unknown := fields.keys() - BaseChatModel.model_fields.keys():
-            raise ConfigurationError(
-                f"RemoteChatModel takes no {min(unknown)}. Set it on the worker's model, or pass "
-                f"it with each call: .bind({min(unknown)}=...)."
-            )
-        fields.update(model=endpoint.options.queue, profile=profile)
-        super().__init__(**fields)
-        self._own_link = Link(endpoint)
-
-    @property
-    def _llm_type(self) -> str:
-        return "amaze-remote"
-
-    @property
-    def _identifying_params(self) -> dict[str, Any]:
-        return {"model": self.model}
-
-    def _link(self) -> Link:
-        return self._own_link
-
-
 def proxy(model: BaseChatModel, endpoint: Endpoint) -> BaseChatModel:
-    link = Link(endpoint, model)
+    target = ModelTarget(endpoint, model)
     members: dict[str, Any] = {name: getattr(BaseChatModel, name) for name in _BASE_METHODS}
-    members |= {name: _direct_in_handler(name, link) for name in _ENTRY_POINTS}
+    members |= {name: _direct_in_handler(name, target) for name in _ENTRY_POINTS}
     # A provider's native events would come from its own client, in this process.
     members |= dict.fromkeys(("_stream_chat_model_events", "_astream_chat_model_events"))
-    copied = subclass.copy_of(model, (ChatModelProxy,), members | {"_link": lambda self: link})
+    members["_remote_target"] = lambda self: target
+    copied = subclass.copy_of(model, (ChatModelProxy,), members)
     # The model's own callbacks, limiter and cache work beside the model, on the worker.
     own_cache = model.cache is not None
     vars(copied).update(callbacks=None, rate_limiter=None, cache=False if own_cache else None)
     return copied
 
 
-def _direct_in_handler(name: str, link: Link) -> Any:
+def _direct_in_handler(name: str, target: ModelTarget) -> Any:
     """Within the model's own handler, the proxy's method is the model's."""
     method = getattr(ChatModelProxy, name)
 
     @functools.wraps(method)
     def choose(self: BaseChatModel, /, *args: Any, **kwargs: Any) -> Any:
-        if link.endpoint.is_serving:
-            return getattr(link.target, name)(*args, **kwargs)
+        if target.endpoint.is_serving:
+            return getattr(target.model, name)(*args, **kwargs)
         return method(self, *args, **kwargs)
 
     @functools.wraps(method)

@@ -12,17 +12,16 @@ from amaze.driver.langgraph.arguments import Arguments, Config
 from amaze.driver.targets import subclass
 from amaze.driver.targets.endpoint import Endpoint
 from amaze.errors import ConfigurationError
+from amaze.handlers.targets import RETURNING_METHODS, STREAMING_METHODS
 
 Graph = Pregel[Any, Any, Any, Any]
 
-_RETURNING = ("invoke", "get_state", "bulk_update_state")
-_STREAMING = ("stream", "get_state_history")
 _WORKERS_PARTS = ("checkpointer", "store", "cache")
 
 
 def proxy(graph: Graph, endpoint: Endpoint) -> Graph:
     methods: dict[str, Any] = {}
-    for name in (*_RETURNING, *_STREAMING):
+    for name in (*RETURNING_METHODS, *STREAMING_METHODS):
         methods[name], methods[f"a{name}"] = _methods(graph, endpoint, name)
     return subclass.copy_of(graph, (), methods)
 
@@ -68,7 +67,7 @@ def _methods(graph: Graph, endpoint: Endpoint, name: str) -> tuple[Callable[...,
             async for chunk in chunks:
                 yield chunk
 
-    return (stream, astream) if name in _STREAMING else (call, acall)
+    return (stream, astream) if name in STREAMING_METHODS else (call, acall)
 
 
 def _check_unchanged(proxy: Graph, graph: Graph, endpoint: Endpoint) -> None:

@@ -6,22 +6,19 @@ import traceback
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, BaseMessageChunk
 from langchain_core.output_parsers import PydanticOutputParser
-from langchain_core.outputs import ChatGeneration, ChatResult, LLMResult
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import var_child_runnable_config
-from langchain_core.tracers._streaming import _StreamingCallbackHandler, _V2StreamingCallbackHandler
 
 from amaze.errors import UnreadableMessage
 from amaze.handlers import schemas
-from amaze.protocol import tokens
 from amaze.protocol.job import CHAT_MODEL
-from amaze.protocol.operations import Operation
 from amaze.worker.langgraph import arguments
 from amaze.worker.langgraph.handler import Handler, Request
+from amaze.worker.langgraph.targets.listeners import LISTENERS, Listener, packed
 
 _COUNTING = ("get_num_tokens", "get_num_tokens_from_messages", "get_token_ids")
 
@@ -70,7 +67,7 @@ def _bound(model: Any, request: Request) -> tuple[Any, dict[str, Any]]:
 
 async def _generate(model: Any, options: dict[str, Any], request: Request) -> ChatResult:
     call, details = request.job.input, request.job.details or {}
-    listener = _LISTENERS[details["listens_for"]](request, forward=details["forward"])
+    listener = LISTENERS[details["listens_for"]](request, forward=details["forward"])
     config = {"callbacks": [listener], "run_id": details["run_id"]}
     method = model.ainvoke if request.asynchronous else model.invoke
     work = functools.partial(method, call["args"][0], config, **options)
@@ -86,14 +83,14 @@ async def _generate(model: Any, options: dict[str, Any], request: Request) -> Ch
 
 
 async def _stream(model: Any, options: dict[str, Any], request: Request) -> None:
-    call, listener = request.job.input, _Listener(request, forward=False)
+    call, listener = request.job.input, Listener(request, forward=False)
     method = model.astream if request.asynchronous else model.stream
     messages = method(call["args"][0], {"callbacks": [listener]}, **options)
 
     def chunk_of(message: BaseMessage) -> Any:
         heard = listener.chunk
         info = heard.generation_info if heard and heard.message is message else None
-        return _packed(_as_chunk(message)), info
+        return packed(_as_chunk(message)), info
 
     await request.send_all(_mapped(chunk_of, messages))
 
@@ -144,59 +141,3 @@ def _as_chunk(message: BaseMessage) -> BaseMessage:
         return message
     fields = {name: value for name, value in message if name != "type"}
     return AIMessageChunk(**fields, chunk_position="last")
-
-
-def _packed(message: BaseMessage) -> Any:
-    return tokens.pack("", message) or message
-
-
-class _Listener(BaseCallbackHandler):
-    """Hears the model's run, and with `forward` passes its tokens on to the proxy's run."""
-
-    run_inline = raise_error = True
-
-    def __init__(self, request: Request, *, forward: bool) -> None:
-        self.result: LLMResult | None = None
-        self.chunk: Any = None
-        self._request = request
-        self._forward = forward
-
-    def on_chat_model_start(self, *args: Any, **kwargs: Any) -> None:
-        """Without this, LangChain would render the messages as text for `on_llm_start`."""
-
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **kwargs: Any) -> None:
-        self._request.stop_if_cancelled()
-        self.chunk = chunk
-        if self._forward:
-            message = _packed(chunk.message) if hasattr(chunk, "message") else None
-            info = getattr(chunk, "generation_info", None)
-            self._request.channel.tell(Operation.MODEL_TOKEN, token, message, info)
-
-    def on_stream_event(self, event: Any, **kwargs: Any) -> None:
-        self._request.stop_if_cancelled()
-        if self._forward:
-            self._request.channel.tell(Operation.MODEL_EVENT, event)
-
-    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
-        self.result = response
-
-
-class _TokenListener(_Listener, _StreamingCallbackHandler[Any]):
-    """A model streams within `invoke` if one of its handlers has this base."""
-
-    def tap_output_iter(self, run_id: Any, output: Iterator[Any]) -> Iterator[Any]:
-        return output
-
-    def tap_output_aiter(self, run_id: Any, output: AsyncIterator[Any]) -> AsyncIterator[Any]:
-        return output
-
-
-class _EventListener(_TokenListener, _V2StreamingCallbackHandler):
-    """With this base, a model streams LangChain's protocol events in the place of tokens."""
-
-
-_LISTENERS: dict[str, type[_Listener]] = {
-    "result": _Listener,
-    "tokens": _TokenListener,
-    "events": _EventListener,
-}

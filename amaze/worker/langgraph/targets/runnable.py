@@ -4,12 +4,10 @@ import functools
 from typing import Any
 
 from amaze.errors import UnreadableMessage
+from amaze.handlers.targets import RETURNING_METHODS, STREAMING_METHODS
 from amaze.protocol.job import RUNNABLE
 from amaze.worker.langgraph import arguments
 from amaze.worker.langgraph.handler import Handler, Request
-
-_RETURNING = ("invoke", "get_state", "bulk_update_state")
-_STREAMING = ("stream", "get_state_history")
 
 
 class RunnableHandler(Handler):
@@ -17,7 +15,7 @@ class RunnableHandler(Handler):
 
     async def call(self, request: Request) -> Any:
         name = request.job.input["method"]
-        if name not in (*_RETURNING, *_STREAMING):
+        if name not in (*RETURNING_METHODS, *STREAMING_METHODS):
             raise UnreadableMessage(
                 f"The driver calls {name}() of {self.queue}, which this worker does not serve. "
                 "Upgrade AmazeGraph on the worker."
@@ -25,6 +23,6 @@ class RunnableHandler(Handler):
         args, kwargs = arguments.rebuild(request, on_loop=request.asynchronous)
         method = getattr(self._target, f"a{name}" if request.asynchronous else name)
         work = functools.partial(method, *args, **kwargs)
-        if name in _STREAMING:
+        if name in STREAMING_METHODS:
             return await request.send_all(work())
         return await (work() if request.asynchronous else request.in_thread(work))
