@@ -127,6 +127,12 @@ class Recorder(GraphCallbackHandler):
         if event.run_id == self._root:
             self._questions = [interrupt.value for interrupt in event.interrupts]
 
+    def end_if_open(self, error: BaseException | None) -> None:
+        if self._client and self._root and error:
+            self.on_chain_error(error, run_id=self._root)
+        elif self._client and self._root:
+            self.on_chain_end(None, run_id=self._root)
+
     def begin_call(self, id: UUID, name: str, input: Any, metadata: dict[str, Any]) -> None:
         """Add a step for a call through `remote`, which ends as a node's does."""
         facts: dict[str, Any] = {"node_name": name, "task": id.hex[-16:]}

@@ -58,6 +58,11 @@ class RunSpans(BaseCallbackHandler):
                     yield chunk
 
     @contextlib.contextmanager
+    def around_call(self) -> Iterator[None]:
+        with self._run() as inside, _attached(inside):
+            yield
+
+    @contextlib.contextmanager
     def continuing(self, run_id: str, trace_id: str) -> Iterator[None]:
         """Give spans to the nodes that run in this context, for a run of another process."""
         self.attributes |= {"amaze.run_id": run_id, "amaze.trace_id": trace_id}

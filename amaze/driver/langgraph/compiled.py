@@ -1,5 +1,6 @@
 """LangGraph's compiled graph, with a recorder and spans for each run."""
 
+import contextlib
 import copy
 import functools
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -75,6 +76,22 @@ class RecordedGraph(Pregel[Any, Any, Any, Any]):
         return _with_handler(config, own), own
 
 
+class _RecordedProxy(RecordedGraph):
+    """For a graph whose `invoke` does not run through `stream`, as that of `remote` does not."""
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
+        config, spans = self._traced(self._recorded(config or {}))
+        with spans.around_call() if spans else contextlib.nullcontext():
+            return super().invoke(input, config, **options)
+
+    async def ainvoke(
+        self, input: Any, config: RunnableConfig | None = None, **options: Any
+    ) -> Any:
+        config, spans = self._traced(self._recorded(config or {}))
+        with spans.around_call() if spans else contextlib.nullcontext():
+            return await super().ainvoke(input, config, **options)
+
+
 class CompiledAmazeGraph(RecordedGraph, CompiledStateGraph[Any, Any, Any, Any]):
     builder: Any
 
@@ -98,8 +115,9 @@ def record(graph: G, *, graph_id: str) -> G:
 
 
 @functools.cache
-def _recorded_class(cls: type) -> type:
-    return RecordedGraph if cls is Pregel else type(cls.__name__, (RecordedGraph, cls), {})
+def _recorded_class(cls: type[Pregel[Any, Any, Any, Any]]) -> type:
+    recording = RecordedGraph if cls.invoke is Pregel.invoke else _RecordedProxy
+    return recording if cls is Pregel else type(cls.__name__, (recording, cls), {})
 
 
 def _builder_of(graph: Pregel[Any, Any, Any, Any]) -> StateGraph[Any, Any, Any, Any]:

@@ -8,7 +8,13 @@ from langchain_core.runnables import RunnableConfig
 from amaze import settings, tracing
 from amaze.driver.middleware.base import Middleware
 from amaze.driver.middleware.cache import CacheLookup
-from amaze.driver.middleware.telemetry import CallStep, CallTelemetry, LangSmithOffer, Tracing
+from amaze.driver.middleware.telemetry import (
+    CallStep,
+    CallTelemetry,
+    LangSmithOffer,
+    Tracing,
+    WholeRun,
+)
 from amaze.driver.options import TargetOptions
 from amaze.protocol.job import NODE, Job
 from amaze.protocol.names import split_queue
@@ -28,7 +34,11 @@ def for_call(
     queue, is_node = target.queue, job.kind == NODE
     middleware: list[Middleware] = [] if settings.is_local() else [CacheLookup()]
     own: list[Any] = []
-    if recorder := among(callbacks, Recorder):
+    recorder = among(callbacks, Recorder)
+    if recorder and not recorder.run.id:
+        middleware.append(WholeRun(recorder))
+        recorder = None
+    elif recorder:
         own.append(recorder)
     if not is_node and settings.run_log() != "off":
         middleware.append(CallStep(recorder, target, job, config.get("metadata") or {}))

@@ -85,6 +85,17 @@ class CallStep(CallTelemetry):
             self._recorder.close()
 
 
+class WholeRun(Middleware):
+    """For a recorded proxy of a graph, whose recorder hears of the whole run from the worker."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+
+    def on_close(self, call: RemoteCall, error: BaseException | None) -> None:
+        # A worker that was lost or cancelled has not reported the run's end.
+        self._recorder.end_if_open(error)
+
+
 class Tracing(Middleware):
     """Gives the call a span, which Celery's instrumentation passes on in the message."""
 
