@@ -5,7 +5,10 @@ import json
 from typing import Any
 
 from langchain_core.tools import BaseTool, StructuredTool, Tool
-from langchain_core.utils.function_calling import convert_to_json_schema, convert_to_openai_function
+from langchain_core.utils.function_calling import (
+    convert_to_json_schema,
+    convert_to_openai_function,
+)
 from langchain_core.utils.pydantic import is_basemodel_subclass, model_json_schema
 from pydantic import BaseModel
 
@@ -55,6 +58,16 @@ def describe_option(value: Any) -> Any:
         return value
     schema = model_json_schema(value)
     return {"type": _CLASS, "name": value.__name__, "schema": schema, "class": BestEffort(value)}
+
+
+def in_openai_format(described: Any) -> Any:
+    """A tool's description as tracing tools know it. A provider's own dict stays as it is."""
+    if type(described) is not dict or described.get("type") not in (_TOOL, _CLASS):
+        return described
+    schema = described["schema"] or {}
+    description = described.get("description", schema.get("description", ""))
+    function = {"name": described["name"], "description": description, "parameters": schema}
+    return {"type": "function", "function": function}
 
 
 def rebuild(value: Any) -> Any:

@@ -21,6 +21,9 @@ from amaze.handlers import schemas
 _BIND_TOOLS = "bind_tools"
 """The keyword under which a binding holds the options of `bind_tools`, for the real model."""
 
+_PRIORITY = "amaze_priority"
+"""LangChain shows a model's methods no config, so this entry of it reaches them as a keyword."""
+
 _DRIVERS_FIELDS = frozenset(
     ("name", "tags", "metadata", "verbose", "profile", "callbacks", "cache", "rate_limiter")
 )
@@ -39,6 +42,18 @@ class ChatModelProxy(BaseChatModel):
 
     def _remote_target(self) -> "ModelTarget":
         raise NotImplementedError
+
+    def invoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return BaseChatModel.invoke(self, input, config, **_with_priority(kwargs, config))
+
+    async def ainvoke(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return await BaseChatModel.ainvoke(self, input, config, **_with_priority(kwargs, config))
+
+    def stream(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return BaseChatModel.stream(self, input, config, **_with_priority(kwargs, config))
+
+    def astream(self, input: Any, config: Any = None, **kwargs: Any) -> Any:
+        return BaseChatModel.astream(self, input, config, **_with_priority(kwargs, config))
 
     def bind_tools(
         self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
@@ -66,6 +81,14 @@ class ChatModelProxy(BaseChatModel):
 
     def _count(self, method: str, value: Any, **kwargs: Any) -> Any:
         return self._remote_target().endpoint.call(self._arguments(method, value, kwargs))
+
+    def _get_invocation_params(self, stop: Any = None, **kwargs: Any) -> Any:
+        """For callbacks and traces. Only the worker knows the provider's format for tools."""
+        kwargs.pop(_PRIORITY, None)
+        shown = {"stop": stop} | kwargs.pop(_BIND_TOOLS, {}) | kwargs
+        if type(tools := shown.get("tools")) is list:
+            shown["tools"] = [schemas.in_openai_format(tool) for tool in tools]
+        return super()._get_invocation_params(**shown)
 
     def _should_stream(self, *, async_api: bool, **kwargs: Any) -> bool:
         # Within `invoke`, which passes its run, the real model decides and sends its tokens.
@@ -135,7 +158,10 @@ class ChatModelProxy(BaseChatModel):
         if (binding := options.pop(_BIND_TOOLS, None)) is not None:
             binding = {name: schemas.describe_option(each) for name, each in binding.items()}
             binding["tools"] = options.pop("tools")
+        priority = options.pop(_PRIORITY, None)
         arguments = Arguments([value], options)
+        if priority is not None:
+            arguments.config["configurable"][_PRIORITY] = priority
         arguments.reported_by_caller = True
         changed = self._remote_target().changed_in(self)
         arguments.input |= {"method": method, "bind_tools": binding, "changed": changed}
@@ -190,6 +216,11 @@ def _direct_in_handler(name: str, target: ModelTarget) -> Any:
         return await choose(self, *args, **kwargs)
 
     return achoose if inspect.iscoroutinefunction(method) else choose
+
+
+def _with_priority(kwargs: dict[str, Any], config: Any) -> dict[str, Any]:
+    priority = ((config or {}).get("configurable") or {}).get(_PRIORITY)
+    return kwargs if priority is None else kwargs | {_PRIORITY: priority}
 
 
 def _response_format(kwargs: dict[str, Any]) -> Any:

@@ -15,6 +15,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 
 from amaze.errors import UnreadableMessage
 from amaze.handlers import schemas
+from amaze.handlers.current import current_call
 from amaze.protocol.job import CHAT_MODEL
 from amaze.worker.langgraph import arguments
 from amaze.worker.langgraph.handler import Handler, Request
@@ -68,7 +69,10 @@ def _bound(model: Any, request: Request) -> tuple[Any, dict[str, Any]]:
 async def _generate(model: Any, options: dict[str, Any], request: Request) -> ChatResult:
     call, details = request.job.input, request.job.details or {}
     listener = LISTENERS[details["listens_for"]](request, forward=details["forward"])
-    config = {"callbacks": [listener], "run_id": details["run_id"]}
+    # Tokens take their message's id from the run. Under the same id, a reader would append a
+    # takeover's tokens to those of the lost attempt.
+    is_first = current_call().attempt == 1
+    config = {"callbacks": [listener], "run_id": details["run_id"] if is_first else None}
     method = model.ainvoke if request.asynchronous else model.invoke
     work = functools.partial(method, call["args"][0], config, **options)
     try:
