@@ -26,6 +26,7 @@ class Live(StrEnum):
     CONFIG = "config"
     RUNTIME = "runtime"
     TOOL_RUNTIME = "tool runtime"
+    CONTROL = "control"
     STORE = "store"
     WRITER = "writer"
     CALLBACKS = "callbacks"
@@ -44,6 +45,19 @@ def is_generator(function: Function) -> bool:
     if is_async_generator(function):
         return True
     return any(map(inspect.isgeneratorfunction, (function, type(function).__call__)))
+
+
+def config_places(function: Function) -> set[int | str]:
+    """The positions and names of the parameters that LangChain or LangGraph would give a config."""
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return set()  # Some built-ins have no signature.
+    places: set[int | str] = set()
+    for position, each in enumerate(parameters):
+        if each.name == "config" or "RunnableConfig" in str(each.annotation):
+            places |= {each.name} if each.kind is each.KEYWORD_ONLY else {each.name, position}
+    return places
 
 
 def wraps_functions(tool: BaseTool) -> bool:

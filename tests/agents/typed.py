@@ -5,7 +5,6 @@ from typing import Any, assert_type
 from langchain_core.documents import Document
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.retrievers import BaseRetriever
-from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool, tool
 from langgraph.func import task
 from langgraph.graph.state import CompiledStateGraph
@@ -30,6 +29,6 @@ async def check(retriever: BaseRetriever, graph: CompiledStateGraph[Any, Any, An
     assert_type(count("honey").result(), int)
     assert_type(remote(tool(price), graph_id="shop"), BaseTool)
     assert_type(remote(FakeListChatModel(responses=[]), graph_id="shop"), FakeListChatModel)
-    assert_type(remote(retriever, graph_id="shop"), Runnable[str, list[Document]])
+    assert_type(remote(retriever, graph_id="shop").invoke("bees"), list[Document])
     recorded = record(remote(graph, graph_id="shop"), graph_id="shop")
     assert_type(recorded, CompiledStateGraph[Any, Any, Any, Any])

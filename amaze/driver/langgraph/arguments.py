@@ -4,14 +4,14 @@ Each one's place keeps the data on which the result may depend, for the cache an
 """
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackManager, BaseRunManager, CallbackManager
 from langchain_core.runnables.config import CONFIG_KEYS, var_child_runnable_config
 from langgraph._internal import _constants as keys
 from langgraph.pregel._tools import _tool_call_writer
-from langgraph.runtime import DEFAULT_RUNTIME, Runtime
+from langgraph.runtime import DEFAULT_RUNTIME, RunControl, Runtime
 from langgraph.store.base import BaseStore
 
 from amaze.driver.langgraph.caller import Caller
@@ -28,14 +28,26 @@ class Arguments:
     """`input` and `details` are for the job, and `config` is what the handler runs under."""
 
     def __init__(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any], *, own_callbacks: bool = False
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        *,
+        configs: Collection[int | str] = (),
+        own_callbacks: bool = False,
     ) -> None:
-        """With `own_callbacks`, those of a config among the arguments replace the current ones."""
+        """`configs` are the positions and names of the parameters that take a config.
+
+        With `own_callbacks`, those of a config among the arguments replace the current ones.
+        """
+        self.writes_thread = False
+        """Whether the target adds its input to a thread of its own, which must happen once."""
         self.caller = Caller()
         self.reported_by_caller = False
         """Whether the proxy reports the target's run, so that the worker must not."""
         self.config: Any = dict(var_child_runnable_config.get() or {})
         self._live: list[tuple[int | str, str, Any]] = []
+        args = [_marked(value, place in configs) for place, value in enumerate(args)]
+        kwargs = {place: _marked(value, place in configs) for place, value in kwargs.items()}
         for value in (*args, *kwargs.values()):
             self._learn_from(value, own_callbacks)
         # This adds the handlers that `get_usage_metadata_callback` and its like keep in variables.
@@ -56,7 +68,7 @@ class Arguments:
 
     def _learn_from(self, value: Any, own_callbacks: bool) -> None:
         """The worker reaches live objects through the config, so that must hold all of them."""
-        if _is_config(value):
+        if type(value) is Config:
             self._merge(value, own_callbacks)
         elif _is_tool_runtime(value):
             self.caller.tool_runtime = value
@@ -65,6 +77,8 @@ class Arguments:
             self._set_runtime(self._runtime.override(**parts))
         elif isinstance(value, Runtime):
             self._set_runtime(value)
+        elif isinstance(value, RunControl):
+            self._set_runtime(self._runtime.override(control=value))
         elif isinstance(value, BaseStore) and self._runtime.store is None:
             self._set_runtime(self._runtime.override(store=value))
         elif isinstance(value, BaseCallbackManager | BaseRunManager):
@@ -102,7 +116,7 @@ class Arguments:
 
     def _take(self, place: int | str, value: Any) -> Any:
         data, about, runtime = None, None, self._runtime
-        if _is_config(value):
+        if type(value) is Config:
             live, (data, about) = Live.CONFIG, self._describe_config(value)
         elif _is_tool_runtime(value):
             own, about = self._describe_config(value.config) if value.config else (None, {})
@@ -110,6 +124,8 @@ class Arguments:
             live = Live.TOOL_RUNTIME
         elif isinstance(value, Runtime):
             live = Live.RUNTIME
+        elif isinstance(value, RunControl):
+            live = Live.CONTROL
         elif value is runtime.store and value is not None:
             live = Live.STORE
         elif value is runtime.stream_writer and value is not None:
@@ -150,22 +166,28 @@ class Arguments:
 class Config(dict[str, Any]):
     """Marks an argument as a config, whatever its keys."""
 
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__((key, value) for key, value in given.items() if key in CONFIG_KEYS)
+        # LangChain reads any other key as an entry of `configurable`, so the result depends on it.
+        if loose := {k: v for k, v in given.items() if k not in CONFIG_KEYS and v is not None}:
+            self["configurable"] = {**(self.get("configurable") or {}), **loose}
 
-def _is_config(value: object) -> bool:
-    if type(value) is not dict:
-        return type(value) is Config
-    if "configurable" not in value and "callbacks" not in value:
-        return False
-    callbacks = value.get("callbacks")
-    return (
-        all(key in CONFIG_KEYS for key in value)
-        and all(isinstance(value.get(part, {}), Mapping) for part in ("configurable", "metadata"))
-        and (
-            isinstance(callbacks, BaseCallbackManager)
-            or callbacks is None
-            or (type(callbacks) is list and all(hasattr(each, "run_inline") for each in callbacks))
-        )
-    )
+
+def _marked(value: Any, takes_config: bool) -> Any:
+    """Data may have the keys of a config, so without its parameter's word only live parts count."""
+    if type(value) is not dict or not ("configurable" in value or "callbacks" in value):
+        return value
+    callbacks, configurable = value.get("callbacks"), value.get("configurable", {})
+    is_manager = isinstance(callbacks, BaseCallbackManager)
+    is_list = type(callbacks) is list and all(hasattr(each, "run_inline") for each in callbacks)
+    if not (
+        value.keys() <= set(CONFIG_KEYS)
+        and all(isinstance(part, Mapping) for part in (configurable, value.get("metadata", {})))
+        and (is_manager or is_list or callbacks is None)
+    ):
+        return value
+    is_live = bool(callbacks) or isinstance(configurable.get(keys.CONFIG_KEY_RUNTIME), Runtime)
+    return Config(value) if takes_config or is_live else value
 
 
 def _is_tool_runtime(value: object) -> bool:

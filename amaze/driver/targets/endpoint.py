@@ -164,18 +164,25 @@ class TargetCall:
             langsmith=False if arguments.reported_by_caller else None,
         )
         config = arguments.config | {"configurable": configurable}
-        return routing.new_call(job, target, config, [_StreamsOnce(target.queue)])
+        guard = _TakeoverGuard(writes_thread=arguments.writes_thread)
+        return routing.new_call(job, target, config, [guard])
 
 
-class _StreamsOnce(Middleware):
-    """Another attempt would stream from the start, and the caller would add the two streams up."""
+class _TakeoverGuard(Middleware):
+    """Fails a lost call whose second attempt would add to what the first has done."""
 
-    def __init__(self, queue: str) -> None:
-        self._queue = queue
+    def __init__(self, *, writes_thread: bool) -> None:
+        self._writes_thread = writes_thread
 
     def before_takeover(self, call: RemoteCall) -> None:
+        if self._writes_thread:
+            # An answer that is given twice would also answer the graph's next question.
+            raise WorkerLost(
+                f"A worker of {call.queue} was lost, and the graph's thread may hold the input "
+                "already. Look at get_state(config). If it does, go on with invoke(None, config)."
+            )
         if call.has_streamed:
             raise WorkerLost(
-                f"A worker of {self._queue} was lost in the middle of a stream, whose chunks "
+                f"A worker of {call.queue} was lost in the middle of a stream, whose chunks "
                 "cannot be taken back. Start the stream again."
             )

@@ -43,8 +43,12 @@ def _methods(graph: Graph, endpoint: Endpoint, name: str) -> tuple[Callable[...,
         if not runs and not graphs.keeps_own_threads(graph, config):
             return None
         _check_unchanged(proxy, graph, endpoint)
-        args.insert(place, Config(graphs.config_for(proxy, graph, config)))
+        config = Config(graphs.config_for(proxy, graph, config))
+        args.insert(place, config)
         taken = Arguments(args, kwargs)
+        writes = args[0] is not None if runs else name == "bulk_update_state"
+        is_named = "thread_id" in (config.get("configurable") or ())
+        taken.writes_thread = writes and is_named and graphs.keeps_own_threads(graph, config)
         taken.input["method"] = name
         return taken
 

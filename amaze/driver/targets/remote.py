@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, TypeVar, overload
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
@@ -19,12 +19,9 @@ from amaze.errors import ConfigurationError
 from amaze.handlers import registry, targets
 from amaze.handlers.registry import HandlerOptions
 from amaze.protocol.job import CHAT_MODEL, FUNCTION, RUNNABLE
-from amaze.protocol.names import check_graph_id
+from amaze.protocol.names import check_graph_id, check_node_name
 
-Kept = TypeVar("Kept", bound=BaseTool | BaseChatModel | Pregel[Any, Any, Any, Any])
-F = TypeVar("F", bound=Callable[..., Any])
-Input = TypeVar("Input")
-Output = TypeVar("Output")
+T = TypeVar("T", bound=Runnable[Any, Any] | Callable[..., Any])
 
 
 class _Options(TypedDict, total=False):
@@ -40,25 +37,10 @@ class _Options(TypedDict, total=False):
     broker_url: str | None
 
 
-class _Decorator(Protocol):
-    @overload
-    def __call__(self, target: Kept, /) -> Kept: ...  # type: ignore[overload-overlap]
-    @overload
-    def __call__(self, target: Runnable[Input, Output], /) -> Runnable[Input, Output]: ...
-    @overload
-    def __call__(self, target: F, /) -> F: ...
-
-
 @overload
-def remote(*, graph_id: str, **options: Unpack[_Options]) -> _Decorator: ...
+def remote(*, graph_id: str, **options: Unpack[_Options]) -> Callable[[T], T]: ...
 @overload
-def remote(target: Kept, *, graph_id: str, **options: Unpack[_Options]) -> Kept: ...  # type: ignore[overload-overlap]
-@overload
-def remote(
-    target: Runnable[Input, Output], *, graph_id: str, **options: Unpack[_Options]
-) -> Runnable[Input, Output]: ...
-@overload
-def remote(target: F, *, graph_id: str, **options: Unpack[_Options]) -> F: ...
+def remote(target: T, *, graph_id: str, **options: Unpack[_Options]) -> T: ...
 def remote(
     target: Any = ...,
     *,
@@ -88,6 +70,12 @@ def remote(
 
     def decorate(target: Any) -> Any:
         kind, make_proxy = _kind_of(target)
+        if cache_ttl and isinstance(target, Pregel) and target.checkpointer:
+            raise ConfigurationError(
+                f"{target.get_name()} has a checkpointer, so its answer depends on its thread, and "
+                "a cached one would be another thread's. Remove cache_ttl, or set it on the "
+                "graph's tools and models."
+            )
         chosen = _name_of(target) if name is None else name
         endpoint = Endpoint.declare(
             kind,
@@ -141,4 +129,7 @@ def _name_of(target: Any) -> str:
         target = target.func
     if (name := registry.name_of(target)) == "<lambda>":
         raise ConfigurationError("A lambda has no name for its queue. Give remote() a name=.")
-    return name
+    try:
+        return check_node_name(name)
+    except ConfigurationError as error:
+        raise ConfigurationError(f"{error} Or give remote() a name= for the queue.") from None

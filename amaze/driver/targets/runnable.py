@@ -19,6 +19,15 @@ class RemoteRunnable(Runnable[Any, Any]):
     def __repr__(self) -> str:
         return f"RemoteRunnable({self._endpoint.options.queue!r})"
 
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self._target, name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        raise AttributeError(
+            f"The proxy of {self._endpoint.options.queue} has only the methods of Runnable, and no "
+            f"{name}. Give remote() what that returns, or a function that uses it. If the target "
+            "wraps a chat model, give remote() the model, and wrap the proxy."
+        )
+
     @property
     def InputType(self) -> Any:
         return self._target.InputType

@@ -1,8 +1,9 @@
 """A cheap outline of a call's arguments, which tells parallel calls apart whatever their order.
 
-It looks at a bounded part of a value. Calls with one sketch are told apart by their order.
+It looks at a bounded part of a text or a container. Order tells apart calls with one sketch.
 """
 
+import contextlib
 import dataclasses
 import itertools
 import zlib
@@ -15,6 +16,9 @@ from uuid import UUID
 
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
+
+from amaze.protocol.codec import conversions
+from amaze.protocol.codec.fingerprint import fingerprint
 
 _DEPTH = 6
 _WIDTH = 24
@@ -49,4 +53,8 @@ def sketch(value: Any, depth: int = _DEPTH) -> int:
     if isinstance(value, list | tuple):
         ends = value if len(value) <= width else (*value[: width // 2], *value[-width // 2 :])
         return sketch(str([len(value), *(sketch(item, depth - 1) for item in ends)]))
+    if isinstance(value, set | frozenset) or conversions.for_type(type(value)):
+        # What cannot be digested cannot be sent either, and sending gives the better error.
+        with contextlib.suppress(Exception):
+            return sketch(fingerprint(value))
     return 0

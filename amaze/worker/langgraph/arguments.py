@@ -40,6 +40,8 @@ def _build(live: Live, data: Any, about: Any, request: Request, on_loop: bool) -
             return _config(data, about, base, on_loop)
         case Live.RUNTIME:
             return runtime
+        case Live.CONTROL:
+            return runtime.control
         case Live.STORE:
             return runtime.store
         case Live.WRITER:

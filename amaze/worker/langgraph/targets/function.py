@@ -1,6 +1,7 @@
 """Runs a function, or the function behind a tool or a task."""
 
 import functools
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from amaze.errors import ConfigurationError
@@ -32,4 +33,13 @@ class FunctionHandler(Handler):
             return await request.send_all(function(*args, **kwargs))
         if on_loop:
             return await function(*args, **kwargs)
-        return await request.in_thread(functools.partial(function, *args, **kwargs))
+        result = await request.in_thread(functools.partial(function, *args, **kwargs))
+        if isinstance(result, CoroutineType | GeneratorType | AsyncGeneratorType):
+            if isinstance(result, CoroutineType):
+                result.close()  # Python would warn that it was never awaited.
+            raise ConfigurationError(
+                f"{self.queue} is a plain function, and the {type(result).__name__} that it "
+                "returns cannot be sent. Make the function itself async, or a generator. If a "
+                "decorator hides that it is, put @remote below that decorator."
+            )
+        return result
