@@ -3,12 +3,15 @@
 import asyncio
 import json
 import re
+from typing import Any, TypedDict
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.chat_models import generate_from_stream
 from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.graph import StateGraph
+from langgraph.types import Command
 
 from amaze import remote
 from tests.parity.harness import Side
@@ -52,6 +55,26 @@ class Proxies(Plain):
 
     def __call__(self, target):
         return proxy_of(target)
+
+
+class Box(TypedDict):
+    value: Any
+
+
+def one_node(node, state=Box, retry_policy=None, **options):
+    builder = StateGraph(state).add_node("node", node, retry_policy=retry_policy)
+    return builder.set_entry_point("node").compile(**options)
+
+
+def answer_all(side, graph, input):
+    """Answer each question with its own text in capitals, and return the questions and result."""
+    questions = []
+    while "__interrupt__" in (result := side.invoke(graph, input, THREAD)):
+        asked = side.results.pop()["__interrupt__"]
+        questions += sorted(each.value for each in asked)
+        answers = {each.id: each.value.upper() for each in asked}
+        input = Command(resume=answers if len(asked) > 1 else asked[0].value.upper())
+    return side.compare(questions), result
 
 
 def asking(*calls):

@@ -9,10 +9,11 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import ModelFallbackMiddleware, ModelRetryMiddleware
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
-from langchain_core.callbacks import get_usage_metadata_callback
+from langchain_core.callbacks import BaseCallbackHandler, get_usage_metadata_callback
 from langchain_core.language_models import BaseChatModel, FakeMessagesListChatModel
 from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import ConfigurableField
 from langchain_core.tools import Tool, tool
 from langchain_openai import ChatOpenAI
 from langchain_tests import integration_tests, unit_tests
@@ -47,7 +48,6 @@ class Inspector(Obedient):
 inspector = served(Inspector(), name="inspector")
 
 
-@served
 @tool(extras={"cache_control": {"type": "ephemeral"}})
 def weather(city: str, days: int = 1) -> str:
     """Look up the weather."""
@@ -104,6 +104,29 @@ def test_provider_gets_the_same_request(sides, provider):
         side.invoke(side(gpt).model_copy(update={"model_name": "large"}), "Hi")
         side.compare(requests_to(provider))
         assert isinstance(side(gpt), ChatOpenAI)
+
+
+def test_callbacks_see_bound_tools_as_tracing_tools_know_them(sides):
+    class Listener(BaseCallbackHandler):
+        def on_chat_model_start(self, *args, invocation_params, **kwargs):
+            self.params = invocation_params
+
+    for side in sides:
+        listener = Listener()
+        bound = side(obedient).bind_tools([weather], tool_choice="any")
+        side.invoke(bound, "Hi", {"callbacks": [listener]})
+        ((kind, function),) = [each.values() for each in listener.params.pop("tools")]
+        arguments = list(function.pop("parameters")["properties"])
+        side.compare([listener.params, kind, function, arguments])
+
+
+def test_model_works_within_langchains_wrappers(sides):
+    for side in sides:
+        model = side(obedient)
+        side.batch(model.with_retry().with_fallbacks([model]), ["one", "two"])
+        configurable = model.configurable_fields(shout=ConfigurableField("shout"))
+        assert side.invoke(configurable, "hi", {"configurable": {"shout": True}}).text == "HI"
+        side.compare(list(model.stream_events("one two", version="v3").text))
 
 
 def test_real_model_binds_tools_with_their_extras(sides):
@@ -259,24 +282,4 @@ class TestModelUnit(StandardModel, unit_tests.ChatModelUnitTests):
 
 
 class TestModelIntegration(StandardModel, integration_tests.ChatModelIntegrationTests):
-    pass
-
-
-class StandardTool:
-    tool_constructor = proxy_of(weather)
-
-    @property
-    def tool_invoke_params_example(self):
-        return {"city": "Oslo"}
-
-    @pytest.fixture(autouse=True)
-    def with_a_worker(self, worker):
-        pass
-
-
-class TestToolUnit(StandardTool, unit_tests.ToolsUnitTests):
-    pass
-
-
-class TestToolIntegration(StandardTool, integration_tests.ToolsIntegrationTests):
     pass

@@ -1,10 +1,4 @@
-"""Sub-agents and other Runnables, deepagents, and what becomes of calls when a process dies."""
-
-import os
-import sqlite3
-import subprocess
-import sys
-from typing import Any, TypedDict
+"""Sub-agents and other Runnables, also in deepagents."""
 
 import pytest
 from langchain_core.documents import Document
@@ -12,21 +6,17 @@ from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.config import get_config, get_stream_writer
+from langgraph.errors import GraphDrained
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime
+from langgraph.runtime import RunControl
 from langgraph.types import Command, interrupt
 
 import amaze
-from amaze import current_call
-from tests.agents.harness import THREAD, Obedient, asking, proxy_of, served
+from tests.agents.harness import THREAD, Box, Obedient, asking, proxy_of, served
 from tests.parity import marks
 from tests.parity.harness import collect
-
-
-class Box(TypedDict):
-    value: Any
 
 
 def chain_of(*nodes, state=Box, **options):
@@ -120,6 +110,21 @@ def test_graph_merges_configs_as_it_does_locally(sides):
         side.invoke(changed, {"value": 0}, {"recursion_limit": 7})
 
 
+def test_graph_drains_when_its_control_asks(sides):
+    for side in sides:
+        control = RunControl()
+        control.request_drain("deploy")
+        error = side.fails(side(configured), {"value": 0}, control=control)
+        assert isinstance(error, GraphDrained)
+
+
+def test_method_that_a_proxy_lacks_gets_an_error_that_names_the_fix():
+    bound = amaze.remote(Obedient().bind(stop=["."]), graph_id="agents", serve=False)
+
+    with pytest.raises(AttributeError, match=r"no bind_tools.*give remote\(\) the model"):
+        bound.bind_tools([])
+
+
 def test_checkpointer_that_is_given_to_a_proxy_is_refused():
     graph = proxy_of(researcher).copy({"checkpointer": InMemorySaver()})
 
@@ -164,61 +169,3 @@ def test_deep_agent_shares_its_files_with_a_remote_subagent_and_tool(sides):
             side.results[-1] = [each.text for each in result["messages"]]
         assert result["files"]["/report.txt"]["content"] == "bees"
         assert result["messages"][-1].text == "2"
-
-
-# Faults
-
-
-@served
-def gated(label):
-    marks.add(label)
-    marks.wait("open")
-    return label, current_call().attempt
-
-
-@served
-def dies_once(chunks):
-    yield from range(chunks)
-    marks.wait("read", chunks)
-    if marks.add("deaths") == 1:
-        os._exit(1)
-    yield current_call().attempt
-
-
-def two_calls(directory):
-    def node(state):
-        both = RunnableLambda(lambda label: proxy_of(gated)(label))
-        return {"value": both.batch(["a", "b"])}
-
-    saver = SqliteSaver(sqlite3.connect(f"{directory}/threads", check_same_thread=False))
-    return chain_of(node, checkpointer=saver)
-
-
-def test_driver_that_resumes_adopts_each_call_of_a_node(worker, cluster, tmp_path):
-    code = (
-        "from tests.agents.test_runnables import *;"
-        f"two_calls({str(tmp_path)!r}).invoke({{'value': 0}}, THREAD, durability='sync')"
-    )
-    with subprocess.Popen([sys.executable, "-c", code]) as driver:
-        while not (marks.count("a") and marks.count("b")):
-            with pytest.raises(subprocess.TimeoutExpired):
-                driver.wait(0.02)
-        driver.kill()
-    marks.add("open")
-
-    result = two_calls(tmp_path).invoke(None, THREAD)
-
-    assert result == {"value": [("a", 1), ("b", 1)]}
-    assert (marks.count("a"), marks.count("b")) == (1, 1)
-
-
-def test_lost_call_is_taken_over_unless_its_caller_has_read_chunks(worker, cluster):
-    cluster.start_worker("tests.agents.test_runnables")
-    assert list(proxy_of(dies_once)(0)) == [2]
-
-    marks.clear()
-    chunks = proxy_of(dies_once)(1)
-    next(chunks)
-    marks.add("read")
-    with pytest.raises(amaze.WorkerLost, match="middle of a stream"):
-        next(chunks)

@@ -11,7 +11,10 @@ from langchain_core.tracers.langchain import LangChainTracer, wait_for_all_trace
 from langgraph.checkpoint.memory import InMemorySaver
 from langsmith import Client, tracing_context
 
+from amaze import record
+from tests.agents.harness import one_node
 from tests.observing.nodes import SECRET, graph_of, tracing_modules
+from tests.observing.targets import CALLS
 
 
 def spans(graph_id):
@@ -34,7 +37,17 @@ def spans(graph_id):
     graph_of(graph_id, "asking", checkpointer=InMemorySaver()).invoke(state("asking"), thread)
     for name in ("miss", "hit"):
         graph_of(graph_id, "cached").invoke(state(name))
+    _call_each_kind()
     return {"leaked": any(leaked)}
+
+
+def _call_each_kind():
+    def node(state):
+        return {"value": [call(SECRET) for call in CALLS.values()]}
+
+    config = {"metadata": {"amaze_run_id": "kinds"}}
+    record(one_node(node), graph_id="shop").invoke({"value": None}, config)
+    CALLS["function"](SECRET)
 
 
 def once(graph_id, node):

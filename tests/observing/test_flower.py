@@ -1,4 +1,5 @@
 import asyncio
+import functools
 import json
 import os
 
@@ -11,9 +12,10 @@ from langgraph.checkpoint.memory import InMemorySaver
 from amaze import AmazeGraphError
 from amaze.local.process import Process
 from tests.acceptance.command import CELERY, free_port, wait_for
+from tests.observing import targets
 from tests.observing.nodes import MODULE, SECRET, graph_of
 
-QUEUES = ["g.asking", "g.echo", "g.endless", "g.failing"]
+QUEUES = sorted(["g.asking", "g.echo", "g.endless", "g.failing", *targets.QUEUES])
 
 
 def listening(pid):
@@ -34,7 +36,8 @@ def start_flower(cluster, *options):
 @pytest.fixture(scope="module")
 def worker(cluster):
     # Flower turns events on by itself, but only after five seconds.
-    return cluster.start_worker(MODULE, queues=QUEUES, env={"CELERY_WORKER_TASK_EVENTS": "1"})
+    events = {"CELERY_WORKER_TASK_EVENTS": "1"}
+    return cluster.start_worker(MODULE, targets.MODULE, queues=QUEUES, env=events)
 
 
 @pytest.fixture(scope="module")
@@ -81,14 +84,20 @@ def test_flower_lists_the_worker_with_a_task_for_each_node(flower, worker):
         assert flower.get(page).status_code == 200
 
 
-def test_calls_show_how_they_ended_and_no_state(flower, cluster):
+def test_calls_show_how_they_ended_and_no_state(flower, cluster, monkeypatch):
+    monkeypatch.setenv("AMAZE_BROKER_URL", cluster.url)
+    for call in targets.CALLS.values():
+        call(SECRET)
     for node in ("echo", "asking"):
         graph = graph_of("g", node, broker_url=cluster.url, checkpointer=InMemorySaver())
         graph.invoke({"text": SECRET}, {"configurable": {"thread_id": "1"}})
     with pytest.raises(ValueError):
         graph_of("g", "failing", broker_url=cluster.url).invoke({"text": SECRET})
 
-    wait_for(lambda: tasks(flower, name="g.echo", state="SUCCESS", result="'value'"), 20)
+    for queue in ("g.echo", *targets.QUEUES):
+        wait_for(
+            functools.partial(tasks, flower, name=queue, state="SUCCESS", result="'value'"), 20
+        )
     wait_for(lambda: tasks(flower, name="g.asking", state="SUCCESS", result="'interrupt'"), 20)
     (failed,) = wait_for(lambda: tasks(flower, name="g.failing", state="FAILURE"), 20)
     assert "ValueError" in failed["exception"]

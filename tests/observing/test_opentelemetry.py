@@ -1,6 +1,7 @@
 import pytest
 
 from tests.acceptance.command import wait_for
+from tests.observing import targets
 from tests.observing.nodes import MODULE, SECRET
 
 NODES = ("spanning", "nested", "failing", "asking", "cached", "echo")
@@ -27,7 +28,8 @@ def span_of(otlp, trace, label):
 
 @pytest.fixture(scope="module")
 def worker(cluster, otlp):
-    return cluster.start_worker(MODULE, queues=[f"g.{node}" for node in NODES], env=otlp.env)
+    queues = [*(f"g.{node}" for node in NODES), *targets.QUEUES]
+    return cluster.start_worker(MODULE, targets.MODULE, queues=queues, env=otlp.env)
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +75,24 @@ def test_nodes_of_a_graph_on_the_worker_have_spans(driven, otlp):
     call = call_of("g", "nested")
     inner = [f"{call[-1]} > node inner", f"{call[-1]} > node inner > own"]
     assert otlp.paths(trace_of(otlp, "g-nested", 7)) == call + inner
+
+
+@pytest.mark.parametrize("queue", targets.QUEUES)
+def test_call_of_each_kind_is_in_the_trace_of_its_recorded_run(driven, otlp, queue):
+    call = f"amazegraph.invoke_remote > apply_async/{queue} > run/{queue}"
+
+    def paths():
+        return [path for path in otlp.paths(trace_of(otlp, "kinds", 1)) if path.endswith(call)]
+
+    (path,) = wait_for(paths, timeout=20)
+    assert path.startswith("amazegraph.run > node node >")
+
+
+def test_call_outside_any_run_has_a_trace_of_its_own(driven, otlp):
+    queue = targets.QUEUES[0]
+    call = f"amazegraph.invoke_remote > apply_async/{queue} > run/{queue}"
+
+    assert wait_for(lambda: [span for span in otlp.items if call in otlp.paths(span.trace)], 20)
 
 
 def test_failure_marks_its_spans_with_the_type_and_no_state(driven, otlp):
