@@ -136,7 +136,7 @@ class BrokerClient:
         async with asyncio.TaskGroup() as group:
             for each in (for_lease, for_commands, for_inbox):
                 group.create_task(each.watch())
-            group.create_task(self._lease.keep(for_lease, self._inbox))
+            group.create_task(self._lease.keep(for_lease, self._inbox, self.commands))
             group.create_task(self._run_tasks())
             if self.address.master_name:
                 group.create_task(sentinel.follow(self.address, self._server))

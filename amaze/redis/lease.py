@@ -6,6 +6,7 @@ import uuid
 from amaze import settings
 from amaze.protocol import keys
 from amaze.redis import scripts
+from amaze.redis.commands import CommandQueue
 from amaze.redis.inbox import InboxReader
 from amaze.redis.periodic import TICK
 from amaze.redis.resp import Connection
@@ -40,13 +41,31 @@ class Lease:
         if again:
             self._back_since, self.needs_resync = now, True
 
-    async def keep(self, connection: Connection, inbox: InboxReader) -> None:
+    async def keep(self, connection: Connection, inbox: InboxReader, spare: CommandQueue) -> None:
         while True:
             await asyncio.sleep(TICK)
-            now, before = await self._renew(connection, inbox)
-            # If it was Redis that stood still or was wiped, other processes' leases are old too.
-            if now - before > scripts.STALL_MS:
-                self._back_since, self.needs_resync = now, True
+            stand_in = asyncio.create_task(self._stand_in(spare, inbox))
+            try:
+                self._note_gap(*await self._renew(connection, inbox))
+            finally:
+                stand_in.cancel()
+
+    async def _stand_in(self, spare: CommandQueue, inbox: InboxReader) -> None:
+        """While a renewal is overdue, renew by `spare`, as one silent connection is no death."""
+        while True:
+            await asyncio.sleep(TICK)
+            renewal = spare.run(scripts.RENEW, self._own_timeout_ms, inbox.first_unread())
+            renewal.add_done_callback(self._on_spare_renewal)
+            await asyncio.wait([renewal])
+
+    def _on_spare_renewal(self, renewal: asyncio.Future[list[int]]) -> None:
+        if not renewal.exception():
+            self._note_gap(*renewal.result())
+
+    def _note_gap(self, now: int, before: int) -> None:
+        # If it was Redis that stood still or was wiped, other processes' leases are old too.
+        if now - before > scripts.STALL_MS:
+            self._back_since, self.needs_resync = now, True
 
     async def _renew(self, connection: Connection, inbox: InboxReader) -> list[int]:
         arguments = (*self.caller(), self._own_timeout_ms, inbox.first_unread())

@@ -44,6 +44,22 @@ def test_each_connection_that_falls_silent_is_replaced_and_nothing_runs_twice(ri
     assert {entry.attempt for entry in rig.journal.entries("start")} == {1}
 
 
+def test_driver_renews_its_lease_while_the_leases_own_connection_is_silent(served):
+    network = served.proxy()
+    run = served.start("gated", through=network)
+    served.journal.wait_for("start")
+    (call,) = served.calls()
+    lease = b"amaze:lease:" + served.redis.hget(f"amaze:call:{call}", "driver")
+    until(lambda: network.silence("lease"))
+
+    renewals = set()
+    until(lambda: renewals.add(served.redis.get(lease)) or len(renewals) > 2)
+
+    assert not network.has_working("lease")
+    served.journal.open()
+    assert run.result()
+
+
 @pytest.mark.parametrize(
     ("limit", "value", "node", "cargo"),
     [
