@@ -65,5 +65,21 @@ class WorkerLost(AmazeGraphError, RuntimeError):
     """A call kept killing its workers, or was sent again and again and never ended."""
 
 
+class RunNotFound(AmazeGraphError, LookupError):
+    """No durable run has that id, or it has expired."""
+
+
+class RunCancelled(AmazeGraphError, RuntimeError):
+    """A durable run was cancelled, and so has no result."""
+
+
+class ThreadBusy(AmazeGraphError, RuntimeError):
+    """A thread has a durable run already, and the new one's strategy is `reject`."""
+
+
+class EventsLost(AmazeGraphError, LookupError):
+    """Some of the events after a reader's cursor are no longer stored."""
+
+
 class RemoteNodeTimeout(AmazeGraphError, NodeTimeoutError):
     """A call ran past its node's `timeout`."""

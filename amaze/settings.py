@@ -88,6 +88,16 @@ def cache_bytes() -> int:
     return _budget("AMAZE_CACHE_MB")
 
 
+def durable_slots() -> int:
+    return math.ceil(min(_number("AMAZE_DURABLE_SLOTS", "runs", default=1000), 10**6))
+
+
+def durable_retention() -> tuple[int, int]:
+    """For how many milliseconds a finished durable run is kept, and the bytes for all of them."""
+    hours = min(_number("AMAZE_DURABLE_HOURS", "hours", default=24), 87_600)
+    return max(int(hours * 3_600_000), 1000), _budget("AMAZE_DURABLE_MB")
+
+
 def check() -> None:
     """Raise now for a malformed setting that would first be read in the midst of some work."""
     namespace()
@@ -97,6 +107,8 @@ def check() -> None:
     run_log()
     run_log_retention()
     cache_bytes()
+    durable_slots()
+    durable_retention()
 
 
 def _budget(name: str) -> int:

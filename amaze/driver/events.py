@@ -8,7 +8,6 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from amaze.errors import AmazeGraphError
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
 from amaze.redis.io_thread import IoThread
@@ -23,7 +22,7 @@ class Finished(NamedTuple):
 
 
 class Failed(NamedTuple):
-    error: AmazeGraphError
+    error: Exception
 
 
 class Orphan(NamedTuple):

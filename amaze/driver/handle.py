@@ -146,6 +146,7 @@ class CallHandle:
             scripts.PUBLISH,
             *(self.id, self.attempt, self.options.queue, self.priority, entry, self._job.head),
             *(self._job.digest_list, self.options.adoption_key, int(is_suspect), int(may_adopt)),
+            *self.options.run,
         )
         self._follow(pushed)
         pushed.add_done_callback(self._on_pushed)
@@ -166,7 +167,7 @@ class CallHandle:
         self._deliver(Orphan(await self._client.blobs.fetch(head), self._job))
 
     async def _adopt(self) -> None:
-        adopted = await self._client.commands.run(scripts.ADOPT, self._orphan_id)
+        adopted = await self._client.commands.run(scripts.ADOPT, self._orphan_id, *self.options.run)
         if not adopted:
             self.replace_orphan()
             return

@@ -36,3 +36,5 @@ class CallOptions:
     """The call's key, if a driver that resumes the thread could adopt the call. Else empty."""
     must_start: bool
     """Fail if no worker starts the call within `worker_wait`, even though the queue has workers."""
+    run: tuple[str, ...] = ()
+    """For a call that a durable run makes, the id of that run's call and its claim's token."""

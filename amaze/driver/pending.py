@@ -1,10 +1,8 @@
 """The calls that a process waits for on one broker."""
 
-import time
 from collections import deque
 from typing import TYPE_CHECKING
 
-from amaze import settings
 from amaze.driver.monitor import CallMonitor
 from amaze.errors import BrokerUnavailable, UnreadableMessage
 from amaze.protocol.inbox import InboxMessage
@@ -16,7 +14,6 @@ if TYPE_CHECKING:
     from amaze.driver.handle import CallHandle
 
 _BATCH = 256
-_HOPELESS_AFTER = 2
 
 
 class PendingCalls(PeriodicTask):
@@ -43,11 +40,8 @@ class PendingCalls(PeriodicTask):
         await self._monitor.check(calls, resync=resync)
 
     def unreachable(self, outage: Outage) -> None:
-        limit = _HOPELESS_AFTER if outage.hopeless else settings.broker_timeout()
-        now = time.monotonic()
         for call in list(self.by_id.values()):
-            # A call that begins late in a long outage still gets a moment to see Redis return.
-            if outage.lasting >= limit and now - call.began >= min(limit, _HOPELESS_AFTER):
+            if outage.ends_wait(call.began):
                 call.fail(BrokerUnavailable(*outage.error.args))
 
     def forget(self, call_id: str, digests: str, *, urgently: bool) -> None:

@@ -9,6 +9,7 @@ from langchain_core.runnables import Runnable
 from langgraph.pregel._messages import StreamMessagesHandler, StreamMessagesHandlerV2
 from langgraph.pregel._read import PregelNode
 from langgraph.pregel._tools import StreamToolCallHandler
+from langgraph.pregel.protocol import StreamProtocol
 
 STREAM_HANDLERS: dict[str, Any] = {
     "messages": StreamMessagesHandler,
@@ -16,6 +17,10 @@ STREAM_HANDLERS: dict[str, Any] = {
     "tools": StreamToolCallHandler,
 }
 """The callback handlers behind LangGraph's streams, by their names on the wire."""
+
+
+class RootStream(StreamProtocol):
+    """A stream that drops the chunks of subgraphs, so that no worker need send them."""
 
 
 def subgraphs_in(runnable: Runnable[Any, Any]) -> Sequence[Any]:

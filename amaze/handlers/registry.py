@@ -10,7 +10,7 @@ from langchain_core.runnables import Runnable
 
 from amaze.errors import ConfigurationError
 from amaze.handlers import targets
-from amaze.protocol.job import NODE
+from amaze.protocol.job import GRAPH, NODE
 from amaze.protocol.limits import Limits
 from amaze.protocol.names import check_graph_id, check_node_name
 from amaze.settings import log
@@ -53,6 +53,8 @@ class Registration:
         return (self.version or "", self.cache_ttl) if self.cache_ttl else None
 
     def __str__(self) -> str:
+        if self.kind == GRAPH:
+            return str(self.graph_id)
         return f"{self.graph_id or '<any graph>'}.{self.node_name}"
 
 
@@ -149,9 +151,10 @@ def _source_hash(handler: Any) -> str | None:
 def _add(new: Registration) -> None:
     old = _registered.get((new.graph_id, new.node_name))
     if old and not _may_replace(old, new):
+        option = {NODE: "node_name", GRAPH: "graph_id"}.get(new.kind, "name")
         raise ConfigurationError(
             f"{new} has two handlers: {_describe(old.handler)} and {_describe(new.handler)}. "
-            f"Remove one, or give it another {'node_name' if new.kind == NODE else 'name'}."
+            f"Remove one, or give it another {option}."
         )
     _registered[new.graph_id, new.node_name] = new
 

@@ -20,6 +20,10 @@ class InboxKind(StrEnum):
     BLOCKED = "blocked"  # The queue's key holds something other than a list.
     REJECTED = "rejected"  # The call cannot go on, and `detail` says why.
     REVOKED = "revoked"
+    REPLAY = "replay"  # The adopted call's chunks follow from its first, in `detail` batches.
+
+    # To a reader, addressed to a durable run's call.
+    NEWS = "news"
 
     # To a worker, addressed to a claim's token.
     RESYNC = "resync"  # The driver of the call in `detail` is new, or may have missed frames.

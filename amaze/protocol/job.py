@@ -17,6 +17,8 @@ FUNCTION = "function"
 """Also the kind of a tool's and of a task's call, so that the order of decorators plays no part."""
 CHAT_MODEL = "chat model"
 RUNNABLE = "Runnable"
+GRAPH = "graph"
+"""The kind of a durable run."""
 
 _CONFIGURABLE = 'config["configurable"]'
 METADATA = 'config["metadata"]'
@@ -117,6 +119,8 @@ class Job:
     """For an idle timeout: its `refresh_on`, and the seconds between reports of progress."""
     variables: dict[str, Any] | None = None
     """The caller's values of the registered context variables, by name."""
+    keeps_chunks: bool = False
+    """The driver is a durable run that streams. Whoever adopts the call needs its chunks again."""
 
     # For the other kinds.
     details: dict[str, Any] | None = None
@@ -141,7 +145,8 @@ class Job:
         values.pop("config", None)
         if self.kind != NODE:
             values |= {"state": NeedsNewerWorker(), "call": self.input}
-        return codec.dump(values | self.config.to_values(), to=to)
+        # Blobs expire, and a durable run may wait for any time.
+        return codec.dump(values | self.config.to_values(), to=to, sharing=self.kind != GRAPH)
 
     @classmethod
     def unpack(cls, payload: Payload, *, at: str) -> Self:

@@ -22,6 +22,20 @@ BLOB = "amaze:value:"  # digest: hash of `data`, and one field for each call tha
 LATEST_CALL = "amaze:task:"  # a call's key: string, the latest call with that key, for adoption
 REJECTED = "amaze:rejected"  # list of the latest queue entries that were not calls
 
+# Durable runs. Each has the id of its call.
+DURABLE = "amaze:durable:"  # call: hash, the run's record
+DURABLE_EVENTS = "amaze:durable-events:"  # call: stream, with each event's payload in `event`
+DURABLE_NOTES = "amaze:durable-notes:"  # call: hash of what an attempt leaves for the next
+DURABLE_CALLS = "amaze:durable-calls:"  # call: set of the calls that the run has made
+DURABLE_READERS = "amaze:durable-readers:"  # call: set of the processes that wait for an event
+DURABLE_WAITERS = "amaze:durable-waiters:"  # call: set of the processes that wait for its end
+DURABLE_QUEUES = "amaze:durable-queues"  # set of the queues that have runs which are not over
+DURABLE_QUEUED = "amaze:durable-queued:"  # queue: zset of its unclaimed runs, by when queued
+DURABLE_CLAIMED = "amaze:durable-claimed:"  # queue: zset of "<token> <call>", in order of text
+THREAD_LINE = "amaze:thread-line:"  # thread: list of its open runs. The first holds the thread
+THREAD_RUNS = "amaze:thread-runs:"  # thread: zset of its runs, by their creation
+KEPT_FRAMES = "amaze:kept-frames:"  # a run's call: list of labels and their batches of chunks
+
 # Processes.
 INBOX = "amaze:inbox:"  # process: stream of messages for it
 LEASE = "amaze:lease:"  # process: string, when it last renewed its lease, and its own timeout
@@ -60,7 +74,7 @@ CACHE_ENTRY = "amaze:cache:"  # entry: hash of v, queue, version, stored_at, out
 CACHE_INDEX = "amaze:cache-index:"  # queue: zset of its entries, by when they expire
 CACHE_PUT = "amaze:cache-put:"  # any text: string, JSON stored over HTTP, which no call reads
 
-# The byte budgets. A store is `cache` or `run-log`.
+# The byte budgets. A store is `cache`, `run-log` or `durable`.
 SIZES = "amaze:sizes:"  # store: hash of each record's bytes by its key, and their `total`
 AGES = "amaze:ages:"  # store: zset of those keys, the oldest first
 

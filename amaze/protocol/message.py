@@ -79,6 +79,16 @@ def build(call_id: str, queue: str, attempt: int, priority: int, deaths: int = 0
     )
 
 
+def for_attempt(entry: bytes, attempt: int, deaths: int) -> bytes:
+    """An earlier attempt's message, with the headers that its first publisher's signals added."""
+    envelope = from_json(entry)
+    body = ((), {"wire": VERSION, "attempt": attempt}, _NO_CANVAS)
+    envelope["body"] = base64.b64encode(to_json(body)).decode()
+    envelope["headers"] |= {"retries": attempt - 1, DEATHS: deaths}
+    envelope["properties"]["delivery_tag"] = f"{envelope['headers']['id']}:{attempt}"
+    return to_json(envelope)
+
+
 def parse(entry: bytes, queue: str) -> dict[str, Any]:
     """A queue entry's envelope, its body decoded, after checking that Celery can handle it."""
     call_id = ""

@@ -74,3 +74,13 @@ class Operation(StrEnum):
     # From the driver.
     REPLY = "reply"  # Its body holds `reply`, or else `error`.
     STOP_LANE = "stop-lane"
+
+
+STREAMING = frozenset(
+    (
+        *(Operation.STREAM, Operation.CUSTOM, Operation.STREAM_CHUNK, Operation.MESSAGE_SOURCE),
+        *(Operation.MESSAGE, Operation.TOKEN, Operation.TOOL_DELTA),
+        *(Operation.MODEL_TOKEN, Operation.MODEL_EVENT),
+    )
+)
+"""The operations from which a driver makes the chunks of its run's stream."""

@@ -54,6 +54,21 @@ class Outcome:
                 return "cancelled"
         return "error"
 
+    def unwrap(self) -> Any:
+        """Return or raise as the handler did."""
+        if self.error is None:
+            return self.value
+        if self.traceback:
+            # add_note() would fail on a frozen dataclass.
+            vars(self.error).setdefault("__notes__", []).append(self.traceback)
+        context = self.error.__context__
+        try:
+            raise self.error
+        finally:
+            if context is not None:  # A caller's `except` block would put its own error there.
+                object.__setattr__(self.error, "__context__", context)
+            del self  # The error's traceback holds this frame, which would make a cycle.
+
     def pack(self, *, to: str, sharing: bool = False) -> "PackedOutcome":
         payload = codec.dump(to_values(self), to=to, sharing=sharing)
         error_type = "" if self.error is None else type(self.error).__name__

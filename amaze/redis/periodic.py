@@ -1,9 +1,11 @@
 """Background work that a `BrokerClient` drives on its I/O thread."""
 
 import asyncio
+import time
 from collections.abc import Awaitable
 from typing import NamedTuple, TypeVar
 
+from amaze import settings
 from amaze.errors import BrokerUnavailable
 from amaze.protocol.inbox import InboxMessage
 from amaze.redis import connection
@@ -13,12 +15,20 @@ T = TypeVar("T")
 TICK = 0.5
 RECONNECT_DELAY = 0.2
 
+_HOPELESS_AFTER = 2
+
 
 class Outage(NamedTuple):
     error: BrokerUnavailable
     lasting: float
     hopeless: bool
     """The broker was never reached, or refuses this client, so the URL is probably wrong."""
+
+    def ends_wait(self, began: float) -> bool:
+        """Whether to give up on what has waited since `began`, by `time.monotonic()`."""
+        limit = _HOPELESS_AFTER if self.hopeless else settings.broker_timeout()
+        # A wait that begins late in a long outage still gets a moment to see Redis return.
+        return self.lasting >= limit and time.monotonic() - began >= min(limit, _HOPELESS_AFTER)
 
 
 class PeriodicTask:

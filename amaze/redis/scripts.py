@@ -26,7 +26,7 @@ def _read(name: str) -> str:
     return re.sub(r"(?m)^ *--.*\n", "", source)
 
 
-_PRELUDE = [part for name in ("prelude", "budget") for part in _read(name).split("\n\n")]
+_PRELUDE = [part for name in ("prelude", "budget", "runs") for part in _read(name).split("\n\n")]
 
 
 def _with_prelude(body: str) -> str:
@@ -103,6 +103,18 @@ NON_LISTS = Script("worker/non_lists")
 ANNOUNCE = Script("worker/announce")
 EXPIRE = Script("worker/expire")
 ENDED = Script("worker/ended", flags="no-writes")
+
+START_RUN = Script("runs/start", flags="")
+DESCRIBE_RUN = Script("runs/describe", flags="no-writes")
+LIST_RUNS = Script("runs/list", flags="no-writes")
+READ_RUN = Script("runs/read")
+CANCEL_RUN = Script("runs/cancel")
+BEGIN_RUN = Script("runs/begin")
+APPEND_EVENTS = Script("runs/append", flags="")
+CONFIRM_RUN = Script("runs/append")
+FINISH_RUN = Script("runs/finish")
+REQUEUE_RUN = Script("runs/requeue")
+RESCUE_RUNS = Script("runs/rescue")
 
 APPEND = Script("runlog/append", flags="")
 LOST_RUNS = Script("runlog/lost_runs", flags="no-writes")

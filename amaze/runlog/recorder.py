@@ -50,6 +50,9 @@ class Recorder(GraphCallbackHandler):
     def __init__(self, topology: Topology, broker_url: str | None) -> None:
         self.run = Run("", topology)
         self.trace_id = ""
+        self.durable: tuple[str, int] | None = None
+        """A durable run's id and attempt. Such a run outlives its driver, and is ended by `end`."""
+        self._ending: dict[str, Any] | None = None
         self.steps: dict[UUID | None, Step] = {}
         self.remote = topology.remote
         """The names of remote nodes. Their `node-enter` waits, as a cache hit has none."""
@@ -163,6 +166,8 @@ class Recorder(GraphCallbackHandler):
     def _start_run(self, inputs: Any, metadata: dict[str, Any]) -> None:
         run, now = self.run, time.time()
         run.id = given_id("run_id", inputs, metadata) or str(self._root)
+        if self.durable:
+            run.id = self.durable[0]
         self.trace_id = given_id("trace_id", inputs, metadata) or self.trace_id or uuid.uuid4().hex
         self.open()
         if self._client:
@@ -177,9 +182,28 @@ class Recorder(GraphCallbackHandler):
             }
             if (thread_id := metadata.get("thread_id")) is not None:
                 run.meta["thread_id"] = clipped(thread_id, ID_LENGTH)
+            if self.durable:
+                del run.meta["driver"]
+                run.meta["attempt"] = str(self.durable[1])
             self._add(run, {"event": "run-start", "status": "running", "ts": now})
 
+    def end(self, status: str, error: BaseException | None = None) -> None:
+        """End a durable run, which may have ended otherwise than its graph, or without it."""
+        if not self.run.id:
+            self._start_run(None, {})
+        if self._ending and self._ending["status"] == status:
+            self._write_ending(self._ending)
+        else:
+            reason = failures.details(error) if error and status == "failed" else {}
+            self._write_ending({"status": status, **reason})
+
     def _end_run(self, ending: dict[str, Any]) -> None:
+        if self.durable:
+            self._ending = ending
+        else:
+            self._write_ending(ending)
+
+    def _write_ending(self, ending: dict[str, Any]) -> None:
         now = time.time()
         texts = {k: v if k != "question" else to_json(v).decode() for k, v in ending.items()}
         texts = {k: v for k, v in texts.items() if k not in ("traceback", "error_type")}

@@ -51,12 +51,16 @@ class ServedQueue:
 
 
 class Attempt:
+    claim_class: type[Claim] = Claim
+    shares_outcome = True
+    """Whether the outcome's large values may become blobs."""
+
     def __init__(
         self, served: ServedQueue, client: BrokerClient, call_id: str, number: int, deaths: int
     ) -> None:
         self.info = CallInfo(number, call_id, served.worker)
         self.upstream = served.queues
-        self.claim = Claim(
+        self.claim = self.claim_class(
             client, served.handler.queue, served.limits, call_id, number, deaths, self
         )
         self._served = served
@@ -113,6 +117,7 @@ class Attempt:
         except AmazeGraphError as error:
             return self._failure(error.with_traceback(None))
         self.upstream |= job.upstream or frozenset()
+        self.claim.keeps_chunks = job.keeps_chunks
         if key := job.key or execution.task_id:
             self.info = CallInfo(self.info.attempt, key, self.info.worker)
         if job.timed:
@@ -129,7 +134,7 @@ class Attempt:
         outcome = dataclasses.replace(outcome, worker=self.info.worker, dropped=dropped or ())
         for middleware in self._served.middleware:
             outcome = middleware.on_outcome(outcome)
-        return execution.pack(outcome)
+        return execution.pack(outcome, sharing=self.shares_outcome)
 
     async def _read_job(self, head: bytes) -> tuple[Job, Sequence[str]]:
         """The job, and the paths of the config's entries that could not be rebuilt here."""

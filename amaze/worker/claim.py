@@ -14,7 +14,7 @@ from amaze.protocol import frames
 from amaze.protocol.frames import Frame
 from amaze.protocol.inbox import InboxKind, InboxMessage
 from amaze.protocol.limits import Limits
-from amaze.protocol.operations import Operation
+from amaze.protocol.operations import STREAMING, Operation
 from amaze.protocol.outcome import PackedOutcome
 from amaze.redis import connection, scripts
 from amaze.redis.client import BrokerClient
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from amaze.worker.attempt import Attempt
 
 _GATHER_SECONDS = 0.003
+_MOST_KEPT_BYTES = 8 * 2**20
+"""A call that streams more for a durable run can no longer be adopted."""
 
 
 class ClaimedJob(NamedTuple):
@@ -56,6 +58,8 @@ class Claim:
         self.granted = False
         self.driver = ""
         """The id of the driver's process. Empty unless the claim stands."""
+        self.keeps_chunks = False
+        """See `Job.keeps_chunks`."""
         self._client = client
         self._number = number
         self._attempt: Attempt | None = attempt
@@ -67,6 +71,7 @@ class Claim:
         self._writes: set[asyncio.Future[Any]] = set()
         """The batches, and the outcome, that Redis has yet to confirm."""
         self._pinned = False
+        self._kept_bytes = 0
 
     @property
     def has_ended(self) -> bool:
@@ -191,12 +196,23 @@ class Claim:
             return None
         self._batches += 1
         data = frames.pack(batch) if batch else b""
+        kept = self._chunks_to_keep(batch) if self.keeps_chunks else ()
         sent = self._client.commands.run(
-            scripts.SEND, *self._identity(), self._batches, int(self._pinned), data
+            scripts.SEND, *self._identity(), self._batches, int(self._pinned), data, *kept
         )
         self._writes.add(sent)
         sent.add_done_callback(self._on_sent)
         return sent
+
+    def _chunks_to_keep(self, batch: list[Frame]) -> tuple[bytes, ...]:
+        if self._pinned or not (chunks := [frame for frame in batch if frame.op in STREAMING]):
+            return ()
+        packed = frames.pack(chunks)
+        self._kept_bytes += len(packed)
+        if self._kept_bytes > _MOST_KEPT_BYTES:
+            self._pinned = True
+            return ()
+        return (packed,)
 
     def _flush_and_gather(self) -> None:
         """A stream's first frame leaves at once. Those close behind it leave together."""

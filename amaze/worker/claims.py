@@ -51,10 +51,12 @@ class OpenClaims(PeriodicTask):
         """Returns False for a suspect that may not run beside those which run here."""
         if claim.deaths >= suspects.SUSPECT_AFTER:
             # A sync handler may hang long after its call has ended, and must not keep others out.
-            group = {claim, *(each for each in self._suspects if not each.has_ended)}
+            going = (each for each in self._suspects if not each.has_ended)
+            # A durable run may wait for a call that is a suspect too, so each kind has its group.
+            group = {claim, *(each for each in going if type(each) is type(claim))}
             if len(group) > suspects.group_size(max(each.deaths for each in group)):
                 return False
-            self._suspects = group
+            self._suspects.add(claim)
         if lone := self._lone_suspect:
             self._lone_suspect = None
             lone.report_company()
@@ -62,6 +64,12 @@ class OpenClaims(PeriodicTask):
         self._latest = max(self._latest, int(claim.token.rpartition(":")[2]))
         self.uphold(claim.queue, claim.limits)
         return True
+
+    def acquit(self, claim: "Claim") -> None:
+        self._suspects.discard(claim)
+
+    def tokens(self) -> list[str]:
+        return list(self._by_token)
 
     def watch_for_company(self, suspect: "Claim") -> None:
         if len(self._by_token) > 1:

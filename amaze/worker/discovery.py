@@ -11,6 +11,7 @@ from amaze import settings
 from amaze.errors import ConfigurationError
 from amaze.handlers import registry
 from amaze.handlers.registry import Registration
+from amaze.protocol.job import GRAPH
 from amaze.protocol.names import queue_name, split_queue
 
 _HOW_TO_NAME_MODULES = (
@@ -69,7 +70,7 @@ def handlers_for(queues: Sequence[str]) -> dict[str, Registration]:
         if not (entry := exact.get(queue) or loose.get(node_name)):
             known = ", ".join(sorted(map(str, entries)))
             raise ConfigurationError(f"No handler serves {queue}. There are handlers for: {known}")
-        found[queue_name(graph_id, node_name)] = entry
+        found[queue if entry.kind == GRAPH else queue_name(graph_id, node_name)] = entry
     return found
 
 

@@ -14,6 +14,7 @@ from amaze.redis.client import BrokerClient
 from amaze.redis.periodic import PeriodicTask
 from amaze.redis.resp import Connection
 from amaze.settings import log
+from amaze.worker.slots import Slots
 
 if TYPE_CHECKING:
     from amaze.worker.celery.consumer import Consumer
@@ -48,10 +49,15 @@ class Delivery(NamedTuple):
 
 class Fetcher(PeriodicTask):
     def __init__(
-        self, client: BrokerClient, consumer: "Consumer", consuming: Callable[[], list[str]]
+        self,
+        client: BrokerClient,
+        consumer: "Consumer",
+        slots: Slots,
+        consuming: Callable[[], list[str]],
     ) -> None:
         self._client = client
         self._consumer = consumer
+        self._slots = slots
         self._consuming = consuming
         self._connection: Connection | None = None
         self._popping = False
@@ -86,7 +92,7 @@ class Fetcher(PeriodicTask):
     def _pop(self) -> None:
         if self._popping or self._connection is None:
             return
-        capacity = self._consumer.slots.capacity()
+        capacity = self._slots.capacity()
         queues = [q for q in self._consuming() if capacity.only is None or q in capacity.only]
         if not capacity.calls or not queues:
             return
@@ -120,7 +126,7 @@ class Fetcher(PeriodicTask):
                 _reject(self._client, entry, foreign)
             else:
                 deliveries.append(Delivery(self._client, queue, list_name, entry, envelope))
-        if self._consumer.slots.capacity().calls and queue in self._consuming():
+        if self._slots.capacity().calls and queue in self._consuming():
             self._consumer.deliver(deliveries)
         else:
             for delivery in reversed(deliveries):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -12,6 +13,8 @@ from amaze import admin
 from amaze.local.cluster import _free_port
 from amaze.local.process import Process
 from tests.docs import pages
+
+PROGRAMS = ("quick-start", "agents", "durable-runs")
 
 
 @pytest.fixture
@@ -41,7 +44,7 @@ def terminal(tmp_path, port):
 
 @pytest.mark.parametrize(
     "page",
-    [pages.README, pages.DOCS / "quick-start.md", pages.DOCS / "agents.md"],
+    [pages.README, *(pages.DOCS / f"{name}.md" for name in PROGRAMS)],
     ids=lambda page: page.name,
 )
 def test_program_prints_what_its_page_shows(page, terminal, port, tmp_path):
@@ -51,11 +54,11 @@ def test_program_prints_what_its_page_shows(page, terminal, port, tmp_path):
     worker = terminal(pages.command(page, "celery"))
     worker.wait_until_ready(lambda: admin.nodes(f"redis://127.0.0.1:{port}/0") or None, 60)
     (transcript,) = pages.blocks(page, "console")
-    typed, _, shown = transcript.removeprefix("$ ").partition("\n")
 
-    driver = terminal(typed)
-
-    assert (driver.wait(60), driver.log) == (0, shown)
+    for exchange in re.split(r"(?m)^\$ ", transcript)[1:]:
+        typed, _, shown = exchange.partition("\n")
+        driver = terminal(typed)
+        assert (driver.wait(60), driver.log) == (0, shown)
 
 
 def test_testing_pages_test_passes_on_the_quick_starts_graph(terminal, tmp_path):

@@ -4,7 +4,7 @@ import socket
 import psycopg
 import pytest
 
-from tests.spec.postgres import postgres
+from tests.postgres import postgres
 
 SPEC = """
 graph: {memory: {type: postgres}}

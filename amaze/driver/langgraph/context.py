@@ -72,17 +72,9 @@ class DriverContext:
         for counter, count in (outcome.drawn or {}).items():
             self.number(counter, count - 1)  # An adopted call drew from its first driver.
         self._write(outcome.writes)
-        if outcome.error is None:
-            return outcome.value
-        if outcome.traceback:
-            # add_note() would fail on a frozen dataclass.
-            vars(outcome.error).setdefault("__notes__", []).append(outcome.traceback)
-        context = outcome.error.__context__
         try:
-            raise outcome.error
+            return outcome.unwrap()
         finally:
-            if context is not None:  # A caller's `except` block would put its own error there.
-                object.__setattr__(outcome.error, "__context__", context)
             del outcome  # The error's traceback holds this frame, which would make a cycle.
 
     def _write(self, writes: Sequence[tuple[str, Any]]) -> None:
@@ -99,6 +91,7 @@ class DriverContext:
         self._unrecorded.pop(self._attempt, None)
         if len(resume) > len(self.scratchpad.resume):
             self.scratchpad.resume[:] = resume
+            self.scratchpad.get_null_resume(True)  # An adopted call took it from its first driver.
 
     def null_resume(self, consume: bool) -> Any:
         """An answer that a lost attempt took and never recorded goes to the next attempt."""

@@ -16,6 +16,7 @@ from amaze.driver.langgraph import callbacks
 from amaze.driver.langgraph.caller import CALLER_KEY
 from amaze.driver.langgraph.context import HOOKS, DriverContext
 from amaze.handlers import user
+from amaze.handlers.nodes import RootStream
 from amaze.protocol.codec.tree import DropUnsendable
 from amaze.protocol.job import METADATA, CallbacksSnapshot, ConfigSnapshot, RuntimeSnapshot
 
@@ -70,7 +71,7 @@ def take(context: DriverContext, *, resuming: bool = False) -> ConfigSnapshot:
         from_send=bool(live.get(keys.CONFIG_KEY_READ_STATE)),
         version_style=_version_style(context.saver) if context.has_checkpointer else None,
         cache=live[keys.CONFIG_KEY_CACHE] is not None if keys.CONFIG_KEY_CACHE in live else None,
-        stream_modes=stream.modes if stream else None,
+        stream_modes=stream.modes if stream and not isinstance(stream, RootStream) else None,
         replay=replay.checkpoint_id if replay else None,
     )
 

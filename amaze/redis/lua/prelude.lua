@@ -13,6 +13,9 @@ local ADOPTION_WINDOW = 600000
 -- A dead driver gets this long to return. One that returns later checks on all of its calls.
 local ORPHAN_GRACE = STALL
 
+-- The driver of a durable run. It never dies, and reads no inbox.
+local NOBODY = 'nobody'
+
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
@@ -42,6 +45,7 @@ local function oldest_in(list)
 end
 
 local function notify(process, to, kind, attempt, detail, data)
+  if process == NOBODY then return end
   local inbox = keys.INBOX .. process
   redis.call('XADD', inbox, '*',
     'to', to, 'kind', kind, 'attempt', attempt or 0, 'detail', detail or '', 'data', data or '')
@@ -65,6 +69,7 @@ end
 -- it was renewed and its process's own AMAZE_WORKER_TIMEOUT, or 0. Silence counts only from
 -- `since`, as the caller cannot know whether Redis took renewals while it was out of touch itself.
 local function silence(process)
+  if process == NOBODY then return nil end
   local lease = redis.call('GET', keys.LEASE .. process) or '0 0'
   if lease == 'left' then return math.huge end
   local renewed, own_timeout = string.match(lease, '(%d+) (%d+)')
@@ -122,9 +127,13 @@ end
 
 -- Ends a call whose outcome nobody needs, or needs any longer.
 local function discard(call)
-  local state, queue, step, message, token, values, task = unpack(redis.call('HMGET',
-    record_of(call), 'state', 'queue', 'step', 'message', 'token', 'values', 'task'))
+  local state, queue, step, message, token, values, task, run = unpack(redis.call('HMGET',
+    record_of(call), 'state', 'queue', 'step', 'message', 'token', 'values', 'task', 'run'))
   if not state then return end
+  if run then
+    redis.call('SREM', keys.DURABLE_CALLS .. run, call)
+    redis.call('UNLINK', keys.KEPT_FRAMES .. call)
+  end
   if state == 'done' then
     drop_outcome(call)
   else
@@ -160,6 +169,17 @@ local function check_or_restore_claim(call, token, attempt)
     return driver
   end
   return state == 'running' and claimant == token and driver
+end
+
+-- Whether a durable run's attempt may still make calls.
+local function is_claimed_by(run, token)
+  local state, claimant = unpack(redis.call('HMGET', record_of(run), 'state', 'token'))
+  return state == 'running' and claimant == token
+end
+
+local function join_run(call, run)
+  redis.call('HSET', record_of(call), 'run', run)
+  redis.call('SADD', keys.DURABLE_CALLS .. run, call)
 end
 
 local function lose(call, driver, attempt, queue, token, reason)

@@ -1,6 +1,6 @@
 -- Returns each node's queue, live members, waiting calls, and the oldest wait (-1 for none).
 local nodes = {}
-for i, queue in ipairs(redis.call('ZRANGE', keys.QUEUES, 0, -1)) do
+for i, queue in ipairs(redis.call('ZUNION', 2, keys.QUEUES, keys.DURABLE_QUEUES)) do
   local members = {}
   for _, worker in ipairs((live_workers(queue))) do
     members[#members + 1] = redis.call('GET', keys.MEMBER .. worker) or nil

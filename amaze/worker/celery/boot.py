@@ -11,6 +11,7 @@ from celery.utils.nodenames import default_nodename
 
 from amaze import settings, tracing
 from amaze.cache.store import CacheDeclaration
+from amaze.protocol.job import GRAPH
 from amaze.redis import clients
 from amaze.redis.membership import WorkerStatus
 from amaze.settings import log
@@ -19,6 +20,7 @@ from amaze.worker.celery import forks, options, pools, shutdown, startup
 from amaze.worker.celery.app import App, from_user
 from amaze.worker.celery.consumer import Consumer
 from amaze.worker.celery.request import TimeLimits
+from amaze.worker.celery.runs import DurableRuns
 from amaze.worker.celery.task import CallTask
 from amaze.worker.celery.watchdog import Watchdog
 from amaze.worker.claims import OpenClaims
@@ -36,6 +38,7 @@ class Worker(worker.Worker):
     def __init__(self, app: App | None = None, hostname: str | None = None, **given: Any) -> None:
         self.app = app or self.app
         self.slots = Slots(self._capacity)
+        self.runs = DurableRuns(self)
         self.leaving = False
         self._fetcher: Fetcher | None = None
         if hostname in (None, default_nodename(None)) and not from_user("hostname"):
@@ -70,7 +73,7 @@ class Worker(worker.Worker):
     def setup_defaults(self, **given: Any) -> None:
         super().setup_defaults(**given)
         self.time_limit = self.soft_time_limit = None
-        for queue in self._served:
+        for queue in self._served.keys() - self.runs.queues:
             self.app.tasks[queue].limits = TimeLimits(
                 given.get("soft_time_limit") or None, given.get("time_limit") or None
             )
@@ -86,7 +89,8 @@ class Worker(worker.Worker):
                 log.warning("%s is ignored. AMAZE_BROKER_URL says %s.", name, self.app.address)
         signals.worker_shutting_down.connect(self._stop_taking_calls)
         client = clients.acquire(self.app.broker_url)
-        self._fetcher = Fetcher(client, consumer, self._consuming)
+        self.runs.start(client, consumer, self._consuming)
+        self._fetcher = Fetcher(client, consumer, self.slots, self._consuming_calls)
         self.slots.changed = self._fetcher.wake
         self._watchdog = Watchdog(client, self.pool)
         self._heartbeat = Heartbeat(client, self._status, self._descriptors, self._consuming)
@@ -117,12 +121,14 @@ class Worker(worker.Worker):
         super().signal_consumer_close()
 
     def on_stopped(self) -> None:
+        self.runs.stop()
         if self._pool_name != "prefork":
             signals.worker_process_shutdown.send(self.hostname, pid=os.getpid(), exitcode=0)
         super().on_stopped()
 
     def _stop_taking_calls(self, **_: object) -> None:
         self.leaving = True
+        self.runs.hand_over()
         if self._fetcher:
             self._heartbeat.announce()
 
@@ -136,6 +142,9 @@ class Worker(worker.Worker):
     def _consuming(self) -> list[str]:
         selected = self.app.amqp.queues.consume_from
         return [] if self.leaving else [queue for queue in self._served if queue in selected]
+
+    def _consuming_calls(self) -> list[str]:
+        return [queue for queue in self._consuming() if queue not in self.runs.queues]
 
     def _check_excluded(self, excluded: list[str]) -> None:
         known = ", ".join(self._registrations)
@@ -151,20 +160,23 @@ class Worker(worker.Worker):
         self._served: dict[str, ServedQueue] = {}
         self._descriptors: dict[str, dict[str, Any]] = {}
         for queue, entry in self._registrations.items():
-            handler = handler_for(queue, entry.kind, entry.handler)
-            middleware = stack.for_queue(queue, entry)
-            if self._pool_name == "prefork":
-                middleware.append(pools.TimeoutNote())
-            self._served[queue] = ServedQueue(
-                handler, entry.limits, middleware, name, queues, slots
-            )
+            if entry.kind == GRAPH:
+                task: CallTask = self.runs.task_for(queue, entry, name, queues)
+            else:
+                handler = handler_for(queue, entry.kind, entry.handler)
+                middleware = stack.for_queue(queue, entry)
+                if self._pool_name == "prefork":
+                    middleware.append(pools.TimeoutNote())
+                served = ServedQueue(handler, entry.limits, middleware, name, queues, slots)
+                task = CallTask(self.app, served)
+            self._served[queue] = task.served
             self._descriptors[queue] = {
                 "version": entry.version,
                 "cache_ttl": entry.cache_ttl,
                 "limits": entry.limits._asdict(),
-                "fields": handler.fields,
+                "fields": task.served.handler.fields,
             }
-            self.app.register_task(CallTask(self.app, self._served[queue]))
+            self.app.register_task(task)
 
 
 def _start_tracing(**_: object) -> None:

@@ -57,9 +57,10 @@ class Consumer(consumer.Consumer):
     def deliver(self, deliveries: list[Delivery]) -> None:
         """Take popped messages, on the I/O thread."""
         for delivery in deliveries:
-            self.slots.take()
+            slots, pool = self._place_for(delivery)
+            slots.take()
             message = Message(delivery)
-            if isinstance(self.pool, AsyncioPool):
+            if isinstance(pool, AsyncioPool):
                 self._claim_first(delivery, message)
             else:
                 # Celery's own pools take tasks only on its main thread, so wake that.
@@ -109,32 +110,42 @@ class Consumer(consumer.Consumer):
             lost.collect(socket_timeout=consumer.consumer.COLLECT_SOCKET_TIMEOUT)
         time.sleep(_RECONNECT_DELAY)
 
+    def _place_for(self, delivery: Delivery) -> tuple[Slots, Any]:
+        """The slots and the pool that serve a message. Durable runs have their own."""
+        runs = self.controller.runs
+        return (runs.slots, runs.pool) if delivery.queue in runs.queues else (self.slots, self.pool)
+
     def _claim_first(self, delivery: Delivery, message: Message) -> None:
         """Claim before Celery sees the message, to save two trips between threads."""
         task: CallTask = self.app.tasks[delivery.queue]
         attempt = task.new_attempt(delivery.call_id, message.body[1]["attempt"], message.headers)
+        slots, pool = self._place_for(delivery)
         message.headers[CLAIMED] = attempt
-        self.pool.expected.add(message)
+        pool.expected.add(message)
 
         def on_reply(_: object) -> None:
             if not attempt.claim.granted:
                 attempt.abandon()
-                self.slots.release()
-                self.pool.expected.discard(message)
+                slots.release()
+                pool.expected.discard(message)
                 return
-            self.slots.mark_unstarted()
+            slots.mark_unstarted()
             self._claimed.append((delivery, message))
             if len(self._claimed) <= 1:
-                self.pool.loop.call_soon_threadsafe(self._start_claimed)
+                pool.loop.call_soon_threadsafe(self._start_claimed)
 
         attempt.claim.acquire().add_done_callback(on_reply)
 
     def _start_claimed(self) -> None:
+        used = set()
         while self._claimed:
             delivery, message = self._claimed.popleft()
+            slots, pool = self._place_for(delivery)
             self._dispatch(delivery, message)
-            self.pool.expected.discard(message)
-        self.slots.mark_started()
+            pool.expected.discard(message)
+            used.add(slots)
+        for slots in used:
+            slots.mark_started()
 
     def _on_wake_up(self) -> None:
         self._wake_up.recv(4096)
@@ -143,11 +154,12 @@ class Consumer(consumer.Consumer):
 
     def _dispatch(self, delivery: Delivery, message: Message) -> None:
         """Give the message to Celery, which calls `release` when the task is over."""
+        slots, _ = self._place_for(delivery)
 
         def release(*_: object) -> None:
             if isinstance(attempt := message.headers.pop(CLAIMED, None), Attempt):
                 attempt.abandon()
-            self.slots.release()
+            slots.release()
 
         try:
             self.strategies[delivery.queue](message, None, release, release, self.on_task_message)

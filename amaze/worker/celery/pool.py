@@ -36,8 +36,9 @@ class OneProcessPool(BasePool):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         # Applications set up on this signal whichever process runs their tasks.
-        _, hostname = self.options["initargs"]
-        signals.worker_process_init.send(sender=hostname)
+        if "initargs" in self.options:  # Only the worker's main pool has them.
+            _, hostname = self.options["initargs"]
+            signals.worker_process_init.send(sender=hostname)
 
     def grow(self, slots: int) -> None:
         self.limit += slots

@@ -25,6 +25,7 @@ class CallFailed(Exception):
 
 class CallTask(celery.Task):
     Request = CallRequest
+    attempt_class = Attempt
     acks_late = True
     throws = (CallFailed,)
     typing = False
@@ -57,7 +58,7 @@ class CallTask(celery.Task):
 
     def new_attempt(self, call_id: str, number: int, headers: Any) -> Attempt:
         deaths = headers.get(message.DEATHS, suspects.assumed_deaths(number))
-        return Attempt(self.served, self.client(), call_id, number, deaths)
+        return self.attempt_class(self.served, self.client(), call_id, number, deaths)
 
     def revoke(self, call_id: str, *, terminate: bool) -> None:
         """End a call that waits, or with `terminate` one that any worker runs."""

@@ -26,7 +26,7 @@ from amaze.worker.langgraph.subtasks import Subtasks
 from amaze.worker.rpc import Channel
 
 _PLUMBING = (
-    *("amaze/worker/langgraph/", "amaze/worker/rpc.py"),
+    *("amaze/worker/langgraph/", "amaze/worker/rpc.py", "amaze/runs/"),
     *("concurrent/futures/", "langgraph/_internal/", "runnables/config.py"),
 )
 """A traceback's frames in these files are left out, up to the first frame of the handler."""
@@ -97,12 +97,12 @@ class Execution:
             self._running.cancel()
         self.cancelled = True
 
-    def pack(self, outcome: Outcome) -> PackedOutcome:
+    def pack(self, outcome: Outcome, *, sharing: bool = True) -> PackedOutcome:
         """Pack the outcome, or else the error that says why it cannot cross."""
         to = self._channel.rpc.driver
         try:
             # Lane 0 is the handler's. A `@task`'s outcome travels in a frame, which has no blobs.
-            return outcome.pack(to=to, sharing=self._channel.lane == 0)
+            return outcome.pack(to=to, sharing=sharing and self._channel.lane == 0)
         except Exception as error:
             self.error = error.with_traceback(None)
         answers = [write for write in outcome.writes if write[0] == RESUME]

@@ -1,6 +1,7 @@
 -- Checks on one call, mends what it can and keeps its keys. The answer goes through the inbox, so
 -- that the driver sees it in order with the worker's frames.
--- `purpose` is look, requeue (if the message is gone) or resync (as writes may have been lost).
+-- `purpose` is look, requeue (if the message is gone), resync (as writes may have been lost) or
+-- replay (a resync for a durable run that has adopted the call, with the chunks kept for that).
 -- Returns 1 if the message had been lost, and was queued again.
 local call, expected, purpose = unpack(ARGV, 4)
 local record = record_of(call)
@@ -17,6 +18,15 @@ for _, key in ipairs({record, result_of(call), keys.HELD .. queue, keys.LATEST_C
 end
 for digest in string.gmatch(values, '%S+') do
   redis.call('PEXPIRE', keys.BLOB .. digest, KEEP)
+end
+
+local kept = keys.KEPT_FRAMES .. call
+redis.call('PEXPIRE', kept, KEEP)
+if purpose == 'replay' then
+  local batches = redis.call('LRANGE', kept, 0, -1)
+  notify(me, call, 'replay', attempt, #batches / 2)
+  for i = 1, #batches, 2 do notify(me, call, 'frames', attempt, batches[i], batches[i + 1]) end
+  purpose = 'resync'
 end
 
 if state == 'queued' then

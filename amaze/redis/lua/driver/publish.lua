@@ -1,8 +1,10 @@
 -- Writes a call's record and queues its message. Returns when the call was first queued, or,
 -- if asked to look, the id and job of a dead driver's call with the same key. The record
--- keeps that key in its field `task`.
-local call, attempt, queue, step, message, job, values, task, alone, look = unpack(ARGV, 4)
+-- keeps that key in its field `task`. A call of a durable run comes with that run and its claim.
+local call, attempt, queue, step, message, job, values, task, alone, look, run, claim =
+  unpack(ARGV, 4)
 local record = record_of(call)
+if run and not is_claimed_by(run, claim) then return now end
 
 local known, queued_at, held_values = unpack(redis.call('HMGET',
   record, 'attempt', 'queued_at', 'values'))
@@ -29,5 +31,9 @@ redis.call('HSET', record, 'state', 'queued', 'attempt', attempt, 'driver', me, 
   'values', (held_values or '') .. ' ' .. values, 'alone', alone,
   'adoptable', task ~= '' and 1 or 0)
 redis.call('PEXPIRE', record, KEEP)
+if run then
+  join_run(call, run)
+  redis.call('UNLINK', keys.KEPT_FRAMES .. call)
+end
 if task ~= '' then redis.call('SET', keys.LATEST_CALL .. task, call, 'PX', KEEP) end
 return tonumber(queued_at)

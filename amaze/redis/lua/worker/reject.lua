@@ -7,6 +7,7 @@ if call == '' then return end
 local state, driver, attempt = unpack(redis.call('HMGET',
   record_of(call), 'state', 'driver', 'attempt'))
 if state == 'done' then return end
+if driver == NOBODY then return end_run(call, 'failed', '') end
 if state then notify(driver, call, 'rejected', attempt, reason) end
 if redis.call('EXISTS', result_of(call)) == 0 then
   store_failure(call, 'FAILURE', 'UnreadableMessage', reason)

@@ -1,0 +1,115 @@
+"""A durable run: what its caller asks for, and what its readers get."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
+
+from amaze.errors import UnreadableMessage
+from amaze.protocol import codec
+from amaze.protocol.codec import Payload
+from amaze.protocol.fields import from_values
+from amaze.protocol.message import PRIORITIES
+
+Status = Literal["queued", "running", "interrupted", "done", "failed", "cancelled"]
+Strategy = Literal["enqueue", "reject", "interrupt"]
+Durability = Literal["sync", "async", "exit"]
+
+VERSION = 1
+"""The format of a run's record, which holds it as `v`."""
+
+OPEN = ("queued", "running")
+STEP = PRIORITIES["normal"]
+"""All runs wait in one list of their queue."""
+
+RETRY = "retry"
+"""The mode of the event which says that something is streamed again."""
+
+_READER = "the run's readers"
+_IDS = uuid.UUID("3f0c5c52-6d0a-4b53-9a53-0f6f1f1d7b21")
+
+
+def call_id(run_id: str) -> str:
+    """The id of a run's call, which also names its keys. A run id that is a UUID is its own."""
+    try:
+        if str(uuid.UUID(run_id)) == run_id:
+            return run_id
+    except ValueError:
+        pass
+    return str(uuid.uuid5(_IDS, ascii(run_id)))
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The arguments of `invoke` and `stream` that travel as a job's `details`."""
+
+    stream_mode: Sequence[str] | None = None
+    """None leaves the modes to the graph."""
+    subgraphs: bool = False
+    durability: Durability = "sync"
+    interrupt_before: Literal["*"] | Sequence[str] | None = None
+    interrupt_after: Literal["*"] | Sequence[str] | None = None
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """A run as it was when it was read."""
+
+    id: str
+    graph_id: str
+    thread_id: str
+    status: Status
+    multitask_strategy: Strategy
+    attempt: int
+    created_at: datetime
+    updated_at: datetime
+    """When the status last changed."""
+    details: bytes
+    """A payload of the config's `metadata` and the `options`, unpacked only when asked for."""
+
+    @classmethod
+    def of(cls, fields: Sequence[bytes]) -> Self:
+        """Read what `describe_run` in lua/runs.lua returns."""
+        version, *texts, attempt, created, updated, details = fields
+        if int(version) != VERSION:
+            raise UnreadableMessage(
+                f"A durable run is stored in format {int(version)}, but this release knows format "
+                f"{VERSION}. Upgrade AmazeGraph."
+            )
+        times = (datetime.fromtimestamp(int(each) / 1000, UTC) for each in (created, updated))
+        values: list[Any] = [*(text.decode() for text in texts), int(attempt), *times, details]
+        return cls(*values)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return codec.load(Payload(self.details), at=_READER)["metadata"]  # type: ignore[no-any-return]
+
+    @property
+    def options(self) -> RunOptions:
+        return from_values(RunOptions, codec.load(Payload(self.details), at=_READER)["options"])
+
+
+def pack_details(metadata: dict[str, Any], options: dict[str, Any]) -> bytes:
+    return codec.dump({"metadata": metadata, "options": options}, to=_READER, sharing=False).head
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One chunk of a run's stream."""
+
+    id: str
+    """Give it to `stream(after=...)` to go on from here."""
+    mode: str
+    namespace: tuple[str, ...]
+    data: Any
+
+    @classmethod
+    def unpack(cls, id: str, packed: bytes) -> Self:
+        values = codec.load(Payload(packed), at=_READER)
+        return cls(id, values["mode"], tuple(values["namespace"]), values["chunk"])
+
+
+def pack_event(mode: str, namespace: Sequence[str], chunk: Any) -> bytes:
+    values = {"mode": mode, "namespace": list(namespace), "chunk": chunk}
+    return codec.dump(values, to=_READER, sharing=False).head

@@ -1,0 +1,1 @@
+"""Durable runs: calls of the kind `graph`, whose handler is a driver and whose driver is nobody."""

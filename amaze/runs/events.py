@@ -1,0 +1,216 @@
+"""Writes one attempt's events and notes to Redis, in order, and confirms that its claim stands.
+
+A checkpoint is written only after a confirmation. So no saved step lacks its events, and a worker
+that has lost touch with Redis stops writing before another may take its run over.
+"""
+
+import asyncio
+import itertools
+import json
+import threading
+import time
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from amaze.errors import AmazeGraphError
+from amaze.redis import scripts
+from amaze.redis.client import BrokerClient
+from amaze.worker.loop import HandlerLoop
+from amaze.worker.window import Window
+
+if TYPE_CHECKING:
+    from amaze.runs.claim import RunClaim
+
+_CONFIRMED_FOR = 1.0
+"""In seconds from when it was asked for. `rescue.lua` leaves the run alone for 1.5."""
+_CONFIRM_AGAIN = 0.25
+_SPARE_BYTES = 64 * 1024
+"""The latest stored events are kept up to this size, in case Redis loses its last writes."""
+
+
+class Fenced(AmazeGraphError):
+    """The attempt may write nothing more."""
+
+
+class EventWriter:
+    """Any thread may use it. One batch is under way at a time, and the next gathers meanwhile."""
+
+    def __init__(self, client: BrokerClient, claim: "RunClaim") -> None:
+        self.attempt = str(claim.identity[1])
+        self.most_bytes = 0
+        """What the run's stored events may take."""
+        self.loop: HandlerLoop | None = None
+        self._client = client
+        self._claim = claim
+        self._window = Window(claim.queue)
+        self._lock = threading.Lock()
+        self._unsent: list[bytes] = []
+        self._spare: deque[bytes] = deque()
+        self._spare_bytes = 0
+        self._stored = 0
+        """How many events Redis has confirmed."""
+        self._is_forced = False
+        self._notes: dict[str, str] = {}
+        self._changed: dict[str, str | None] = {}
+        self._has_progressed = False
+        self._next: Future[None] | None = None
+        """Done when the batch that is gathering has been confirmed. None if none is due."""
+        self._current: Future[None] | None = None
+        self._confirmed_at = 0.0
+        self._writers = 0
+        self._is_closed = False
+
+    def wait_for_room(self) -> None:
+        """Before an event is added. While Redis is behind, this slows the writer down."""
+        self._window.wait_for_room(self.loop)
+
+    def add(self, event: bytes, notes: Mapping[str, str] = {}) -> None:
+        """The notes are stored in one step with the event."""
+        with self._lock:
+            if not self._is_closed:
+                self._window.spend(len(event))
+                self._unsent.append(event)
+                self._note(notes)
+                self._schedule()
+
+    def note(self, notes: Mapping[str, str | None], *, urgently: bool = True) -> None:
+        """Leave notes for the run's next attempt. None removes one."""
+        with self._lock:
+            self._note(notes)
+            if urgently and not self._is_closed:
+                self._schedule()
+
+    def report_progress(self) -> None:
+        self._has_progressed = True
+        self.check()
+
+    def check(self) -> None:
+        """Have Redis confirm the claim, and show whether it still has all events."""
+        self.note({})
+
+    def confirmed(self, asked_at: float) -> None:
+        self._confirmed_at = asked_at
+
+    async def wait_until_confirmed(self, *, blocking: bool = False) -> None:
+        """Wait until all that was added is stored, and the claim was confirmed just now."""
+        with self._lock:
+            self._writers += 1
+            batch = self._next or self._current
+        try:
+            while True:
+                if batch:
+                    batch.result() if blocking else await asyncio.wrap_future(batch)
+                with self._lock:
+                    if self._is_closed:
+                        raise Fenced(f"This worker no longer has the run on {self._claim.queue}.")
+                    if time.monotonic() - self._confirmed_at < _CONFIRMED_FOR:
+                        return
+                    batch = self._schedule()
+        finally:
+            with self._lock:
+                self._writers -= 1
+
+    def close(self) -> None:
+        """Drop what is unsent, and let nobody wait any longer."""
+        with self._lock:
+            self._is_closed = True
+            batches, self._current, self._next = (self._current, self._next), None, None
+            self._unsent, self._spare = [], deque()
+        self._window.free(2**62)
+        for batch in filter(None, batches):
+            batch.set_result(None)
+
+    def _note(self, notes: Mapping[str, str | None]) -> None:
+        self._changed.update(notes)
+        for name, value in notes.items():
+            if value is None:
+                self._notes.pop(name, None)
+            else:
+                self._notes[name] = value
+
+    def _schedule(self) -> Future[None]:
+        if self._next is None:
+            self._next = Future()
+            self._next.set_running_or_notify_cancel()
+            if self._current is None:
+                self._client.io.soon(self._send)
+        return self._next
+
+    # On the I/O thread.
+
+    def _send(self) -> None:
+        with self._lock:
+            if self._current or not self._next:
+                return
+            self._current, self._next = self._next, None
+            events, self._unsent = self._unsent, []
+        self._send_batch(events, sum(map(len, events)))
+
+    def _send_batch(self, events: list[bytes], size: int) -> None:
+        with self._lock:
+            notes, self._changed = json.dumps(self._changed), {}
+            progressed, self._has_progressed = self._has_progressed, False
+        asked_at = time.monotonic()
+        # A full Redis refuses events, and still confirms the claims of runs that stream nothing.
+        reply = self._client.commands.run(
+            scripts.APPEND_EVENTS if events else scripts.CONFIRM_RUN,
+            *self._claim.identity,
+            *(self._stored + 1, int(self._is_forced), self.most_bytes),
+            *(int(progressed), notes),
+            *events,
+        )
+        reply.add_done_callback(lambda _: self._on_reply(reply, events, size, asked_at))
+
+    def _on_reply(
+        self, reply: asyncio.Future[Any], events: list[bytes], size: int, asked_at: float
+    ) -> None:
+        if self._is_closed:
+            return
+        if error := reply.exception():
+            self._claim.fail(error)
+        elif not reply.result():
+            self._claim.drop()
+        else:
+            stored, is_cancelled = reply.result()
+            if is_cancelled:
+                self._claim.cancel()
+            if stored < self._stored and not self._is_forced:
+                self._send_again(self._stored - stored, events, size)
+            else:
+                self._on_stored(events, size, asked_at)
+
+    def _on_stored(self, events: list[bytes], size: int, asked_at: float) -> None:
+        self._stored += len(events)
+        self._is_forced &= not events
+        self._keep_spare(events)
+        self._window.free(size)
+        with self._lock:
+            done, self._current, self._confirmed_at = self._current, None, asked_at
+        if done:
+            done.set_result(None)
+        self._send()
+        # On a busy event loop, a confirmation may be stale before its writer gets a turn.
+        if self._writers:
+            self._client.io.loop.call_later(_CONFIRM_AGAIN, self._confirm_for_writers)
+
+    def _confirm_for_writers(self) -> None:
+        if self._writers and time.monotonic() - self._confirmed_at >= _CONFIRM_AGAIN:
+            self.check()
+
+    def _send_again(self, lost: int, events: list[bytes], size: int) -> None:
+        """Redis has lost its last writes. If the spare events fall short, readers meet a gap."""
+        with self._lock:
+            spare = list(itertools.islice(reversed(self._spare), lost))[::-1]
+            self._spare, self._spare_bytes = deque(), 0
+            self._changed = {**self._notes, **self._changed}
+        self._stored, self._is_forced = self._stored - len(spare), len(spare) < lost
+        self._send_batch([*spare, *events], size)
+
+    def _keep_spare(self, events: list[bytes]) -> None:
+        spare = self._spare
+        spare += events
+        self._spare_bytes += sum(map(len, events))
+        while spare and self._spare_bytes > _SPARE_BYTES:
+            self._spare_bytes -= len(spare.popleft())

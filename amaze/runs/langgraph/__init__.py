@@ -1,0 +1,1 @@
+"""A durable run's graph, as one attempt drives it."""

@@ -1,0 +1,224 @@
+"""The calls that a durable run makes. They belong to the run, and outlive the attempt."""
+
+import asyncio
+import dataclasses
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._constants import CONFIG_KEY_TASK_ID, NS_END, NS_SEP
+from langgraph.errors import GraphDrained
+
+from amaze import settings
+from amaze.driver.call import RemoteCall
+from amaze.driver.events import Event, Failed, Withdrawn
+from amaze.driver.handle import CallHandle
+from amaze.driver.middleware.base import Middleware
+from amaze.driver.options import CallOptions, TargetOptions
+from amaze.protocol.codec import Payload
+from amaze.protocol.frames import Frame
+from amaze.protocol.inbox import InboxKind, InboxMessage
+from amaze.protocol.job import Job
+from amaze.protocol.operations import Operation
+from amaze.protocol.outcome import Outcome
+from amaze.redis import address
+from amaze.redis.client import BrokerClient
+from amaze.runs.claim import RunClaim
+from amaze.runs.langgraph import stream
+from amaze.runs.langgraph.saver import SaverListener, Writes, namespace_in
+
+HAND_OVER = "hand-over"
+"""The reason of the drain with which a worker leaves its runs."""
+
+_MOST_UNSAVED = 1000
+"""Of one run's outcomes that stay adoptable until their tasks are saved."""
+
+
+def task_id() -> str | None:
+    """LangGraph's id of the task that runs in this context."""
+    config = var_child_runnable_config.get() or {}
+    return config.get("configurable", {}).get(CONFIG_KEY_TASK_ID)
+
+
+class RunCalls(SaverListener):
+    """One attempt's calls. Any thread may use it."""
+
+    def __init__(self, client: BrokerClient, claim: RunClaim) -> None:
+        self.run = claim.call_id, claim.token
+        self.streams = False
+        self.is_detached = False
+        """From now on the attempt leaves its calls as they are, and makes no more."""
+        self.cut_short: set[str] = set()
+        """The ids of the tasks that waited for a call then, and of the tasks around them."""
+        self._client = client
+        self._lock = threading.Lock()
+        self._open: set[_Handle] = set()
+        self._unsaved: dict[_Handle, str] = {}
+        self._has_spoilt_step = False
+
+    def make(
+        self, job: Job, target: TargetOptions, config: RunnableConfig, more: Sequence[Middleware]
+    ) -> RemoteCall:
+        """A `routing.CallMaker`. The run cannot hold a call on another broker."""
+        if address.parse(settings.broker_url(target.broker_url)) != self._client.address:
+            return RemoteCall(job, target, config, more)
+        return _Call(
+            self, dataclasses.replace(job, keeps_chunks=self.streams), target, config, more
+        )
+
+    def detach(self) -> None:
+        """Raise `GraphDrained` in all who wait for a call, or make one from now on."""
+        with self._lock:
+            self.is_detached = True
+            handles, self._open, self._unsaved = [*self._open, *self._unsaved], set(), {}
+        for handle in handles:
+            self._client.io.soon(handle.detach)
+
+    def add(self, handle: "_Handle") -> None:
+        with self._lock:
+            if self.is_detached:
+                raise GraphDrained(HAND_OVER)
+            self._open.add(handle)
+
+    def remove(self, handle: "_Handle", unsaved_task: str | None) -> None:
+        """Release a call, unless the next attempt could need its outcome for that task."""
+        with self._lock:
+            if self.is_detached:
+                return
+            self._open.discard(handle)
+            if unsaved_task:
+                self._unsaved[handle] = unsaved_task
+                if len(self._unsaved) <= _MOST_UNSAVED:
+                    return
+                del self._unsaved[handle := next(iter(self._unsaved))]
+        handle.let_go()
+
+    def before_writes(self, config: RunnableConfig, writes: Writes, task_id: str) -> bool:
+        """A node that catches `GraphDrained`, as `except Exception` does, has wrong writes."""
+        self._has_spoilt_step |= task_id in self.cut_short
+        return task_id not in self.cut_short
+
+    def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
+        if self._has_spoilt_step:
+            raise GraphDrained(HAND_OVER)
+
+    def after_writes(self, task_id: str) -> None:
+        with self._lock:
+            saved = [handle for handle, task in self._unsaved.items() if task == task_id]
+            for handle in saved:
+                del self._unsaved[handle]
+        for handle in saved:
+            handle.let_go()
+
+
+class _Call(RemoteCall):
+    handle: "_Handle | None"
+
+    def __init__(
+        self,
+        calls: RunCalls,
+        job: Job,
+        target: TargetOptions,
+        config: RunnableConfig,
+        middleware: Sequence[Middleware],
+    ) -> None:
+        super().__init__(job, target, config, middleware)
+        self._calls = calls
+        self._namespace = namespace_in(config)
+        self._source = stream.Source(job.key, stream.node_of(self._namespace), "")
+
+    async def receive(self) -> Any:
+        try:
+            return await super().receive()
+        except GraphDrained:
+            if self._calls.is_detached:
+                parts = self._namespace.split(NS_SEP)
+                self._calls.cut_short.update(part.partition(NS_END)[2] for part in parts)
+            raise
+
+    def _new_handle(self) -> "_Handle":
+        options = dataclasses.replace(self._options(), run=self._calls.run)
+        self._calls.add(handle := _Handle(self.client, options, self._deliver, self._calls))
+        return handle
+
+    def _conclude(self, payload: Payload) -> Outcome:
+        outcome = super()._conclude(payload)
+        if self.handle and self.handle.options.adoption_key and outcome.error is None:
+            self.handle.unsaved_task = self._config["configurable"].get(CONFIG_KEY_TASK_ID)
+        return outcome
+
+    async def _serve(self, frame: Frame) -> None:
+        source, handle = self._source, self.handle
+        assert handle
+        if (execution := f"{handle.id}:{handle.attempt}") != source.execution:
+            source.execution, source.counts, source.replays = execution, {}, handle.replays
+        token = stream.serving.set(source)
+        try:
+            await super()._serve(frame)
+        finally:
+            stream.serving.reset(token)
+
+
+class _Handle(CallHandle):
+    def __init__(
+        self,
+        client: BrokerClient,
+        options: CallOptions,
+        deliver: Callable[[Event], None],
+        calls: RunCalls,
+    ) -> None:
+        super().__init__(client, options, deliver)
+        self.unsaved_task: str | None = None
+        self.replays = True
+        """False if the call was adopted, and its worker had kept no chunks."""
+        self._calls = calls
+        self._awaits_replay = False
+
+    def release(self) -> None:
+        self._deliver, self.on_tick = lambda event: None, None
+        self._calls.remove(self, self.unsaved_task)
+
+    def let_go(self) -> None:
+        super().release()
+
+    def tell(self, frame: Frame) -> None:
+        # The drain is for this worker's part of the run. The handler is to run on.
+        if not (frame.op == Operation.DRAIN and self._calls.is_detached):
+            super().tell(frame)
+
+    # On the I/O thread.
+
+    def detach(self) -> None:
+        self._stop_work()
+        # The run's next attempt may be in this process, and have the call already.
+        if self._pending.by_id.get(self.id) is self:
+            del self._pending.by_id[self.id]
+        self._end(Failed(GraphDrained(HAND_OVER)))
+
+    def _open_attempt(self, attempt: int, entry: bytes, may_adopt: bool) -> None:
+        if not self._calls.is_detached:
+            self._awaits_replay, self.replays = False, True
+            super()._open_attempt(attempt, entry, may_adopt)
+
+    async def _adopt(self) -> None:
+        if not self._calls.is_detached:
+            self._awaits_replay = True
+            await super()._adopt()
+
+    async def _cancel(self) -> None:
+        if self._calls.is_detached:
+            self._end(Withdrawn())
+        else:
+            await super()._cancel()
+
+    def inspect(self, purpose: str) -> asyncio.Future[Any]:
+        return super().inspect("replay" if self._awaits_replay else purpose)
+
+    def receive(self, news: InboxMessage) -> None:
+        """What an adopted call sends before its replay is in the replay too, and there in order."""
+        if news.kind == InboxKind.REPLAY and self._awaits_replay:
+            self._awaits_replay, self.replays = False, news.detail != "0"
+        elif not (self._awaits_replay and news.kind in (InboxKind.FRAMES, InboxKind.OUTCOME)):
+            super().receive(news)

@@ -1,0 +1,134 @@
+"""Fits durable runs into a Celery worker: their tasks, slots and pool, and their graphs' lives."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from amaze import settings
+from amaze.errors import AmazeGraphError
+from amaze.handlers.registry import Registration
+from amaze.redis.client import BrokerClient
+from amaze.runs import graphs
+from amaze.runs.attempt import GraphHandler, RunAttempt
+from amaze.runs.rescuer import Rescuer
+from amaze.settings import log
+from amaze.worker.attempt import ServedQueue
+from amaze.worker.celery.consumer import Consumer
+from amaze.worker.celery.pool import AsyncioPool
+from amaze.worker.celery.task import CallTask
+from amaze.worker.fetcher import Fetcher
+from amaze.worker.middleware.logs import LogLabels
+from amaze.worker.slots import Slots
+
+_CLOSE_SECONDS = 10
+
+
+class DurableRuns:
+    """Runs have slots of their own, so that none waits for the slot that its own call needs."""
+
+    def __init__(self, worker: Any) -> None:
+        self.queues: dict[str, GraphHandler] = {}
+        self.slots = Slots(lambda: 0 if worker.leaving else self._limit)
+        self._limit = 0
+        self._worker = worker
+        self._own_pool: AsyncioPool | None = None
+        self._holder: concurrent.futures.Future[None] | None = None
+        self._closing = asyncio.Event()
+
+    @property
+    def pool(self) -> AsyncioPool:
+        """Runs share one event loop: that of the default pool, or else one beside `--pool`."""
+        if isinstance(self._worker.pool, AsyncioPool):
+            return self._worker.pool
+        if self._own_pool is None:
+            self._own_pool = AsyncioPool(1, app=self._worker.app)
+            self._own_pool.start()
+        return self._own_pool
+
+    def task_for(
+        self, queue: str, entry: Registration, worker_name: str, queues: frozenset[str]
+    ) -> CallTask:
+        handler = self.queues[queue] = GraphHandler(queue, entry.handler)
+        served = ServedQueue(handler, entry.limits, [LogLabels(queue)], worker_name, queues, None)
+        return _RunTask(self._worker.app, served)
+
+    def start(
+        self, client: BrokerClient, consumer: Consumer, consuming: Callable[[], list[str]]
+    ) -> None:
+        """Open the graphs, and take runs. A graph that cannot be served ends the worker."""
+        if not self.queues:
+            return
+        ready: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._holder = asyncio.run_coroutine_threadsafe(self._hold_graphs(ready), self.pool.loop)
+        concurrent.futures.wait([ready, self._holder], return_when="FIRST_COMPLETED")
+        if not ready.done():
+            _report(self._holder.exception())
+            self._holder = None
+            raise SystemExit(1)
+        self._limit = settings.durable_slots()
+        fetcher = Fetcher(
+            client, consumer, self.slots, lambda: [q for q in consuming() if q in self.queues]
+        )
+        self.slots.changed = fetcher.wake
+        client.add_tasks(fetcher, Rescuer(client, self.queues))
+
+    def hand_over(self) -> None:
+        if self._holder:
+            for handler in self.queues.values():
+                self.pool.loop.call_soon_threadsafe(handler.hand_over)
+
+    def stop(self) -> None:
+        """Wait for the runs to be handed over, and then close the graphs."""
+        if self._own_pool:
+            self._own_pool.stop()
+        if holder := self._holder:
+            self._holder = None
+            self.pool.loop.call_soon_threadsafe(self._closing.set)
+            try:
+                holder.result(_CLOSE_SECONDS)
+            except Exception:
+                log.exception("A function under remote_graph() did not end cleanly.")
+
+    async def _hold_graphs(self, ready: concurrent.futures.Future[None]) -> None:
+        """One task enters and leaves the functions, as anyio's scopes demand."""
+        call_slots = None if self._own_pool else self._worker.slots
+        async with contextlib.AsyncExitStack() as exits:
+            for queue, handler in self.queues.items():
+                graph = await exits.enter_async_context(graphs.opened(queue, handler.target))
+                handler.serve(graph, call_slots)
+            ready.set_result(None)
+            await self._closing.wait()
+
+
+class _RunTask(CallTask):
+    attempt_class = RunAttempt
+
+    def start_strategy(self, app: Any, consumer: Consumer, **options: Any) -> Any:
+        return super().start_strategy(app, _WithPool(consumer, consumer.controller.runs.pool))
+
+
+class _WithPool:
+    """The consumer as Celery's strategy sees it, with another pool for the tasks."""
+
+    def __init__(self, consumer: Consumer, pool: AsyncioPool) -> None:
+        self.pool = pool
+        self._consumer = consumer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._consumer, name)
+
+    def on_task_request(self, request: Any) -> None:
+        request.execute_using_pool(self.pool)
+
+
+def _report(error: BaseException | None) -> None:
+    if isinstance(error, AmazeGraphError):
+        text = str(error)
+    else:
+        details = "".join(traceback.format_exception(error)).rstrip()
+        text = f"Could not open a graph under remote_graph():\n{details}"
+    print(f"Error: {text}", file=sys.stderr, flush=True)

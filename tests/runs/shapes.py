@@ -1,0 +1,197 @@
+"""The graphs that the tests run. With `remote=False`, each is plain LangGraph's."""
+
+import operator
+import os
+import signal
+import threading
+from typing import Annotated, TypedDict
+
+from langchain_core.language_models import GenericFakeChatModel
+from langgraph.config import get_stream_writer
+from langgraph.func import entrypoint, task
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.runtime import Runtime
+from langgraph.types import interrupt
+
+from amaze import AmazeGraph, current_call, remote, remote_node
+from tests.runs.stage import reach, reach_blocking
+
+
+class State(TypedDict):
+    log: Annotated[list, operator.add]
+
+
+def step(name):
+    async def node(state):
+        get_stream_writer()(f"{name} began")
+        await reach(name)
+        get_stream_writer()(f"{name} ended")
+        return {"log": [name]}
+
+    return node
+
+
+def asking(name, times=1):
+    async def node(state):
+        answers = [interrupt(f"{name} {number}?") for number in range(times)]
+        await reach(name)
+        return {"log": [f"{name}: {answers}"]}
+
+    return node
+
+
+@remote_node("parts")
+async def far(state: State):
+    write = get_stream_writer()
+    for number in range(6):
+        write(f"far {number}")
+        if number in (1, 3):
+            await reach(f"far {number}")
+    return {"log": ["far"]}
+
+
+@remote_node("parts")
+async def far_asks(state: State):
+    answer = interrupt("far?")
+    await reach("far_asks")
+    return {"log": [f"far: {answer}", f"again: {interrupt('again?')}"]}
+
+
+def _model():
+    return GenericFakeChatModel(messages=iter(["one two three"]))
+
+
+@remote_node("parts")
+async def far_talks(state: MessagesState):
+    reply = await _model().ainvoke("hello")
+    await reach("far_talks")
+    return {"messages": [reply]}
+
+
+async def look_up(word):
+    await reach(f"look up {word}")
+    return word.upper()
+
+
+remote_look_up = remote(look_up, graph_id="parts")
+
+
+def _sequence(far_too, *nodes, state=State):
+    """Each node is a name and a function, or else a remote handler."""
+    builder = AmazeGraph(state, graph_id="parts") if far_too else StateGraph(state)
+    before = START
+    for node in nodes:
+        name = node[0] if isinstance(node, tuple) else node.__name__
+        if isinstance(node, tuple):
+            builder.add_node(*node)
+        else:
+            builder.remote_node(node, worker_wait=100) if far_too else builder.add_node(node)
+        builder.add_edge(before, name)
+        before = name
+    return builder
+
+
+def chain(saver, remote):
+    def last(state):
+        reach_blocking("last")
+        return {"log": ["last"]}
+
+    return _sequence(remote, ("first", step("first")), far, ("last", last)).compile(saver)
+
+
+def questions(saver, remote):
+    return _sequence(False, ("ask", asking("ask", 2)), ("more", asking("more"))).compile(saver)
+
+
+def far_questions(saver, remote):
+    return _sequence(remote, far_asks).compile(saver)
+
+
+def parallel_questions(saver, remote):
+    builder = StateGraph(State)
+    for name, times in (("left", 2), ("right", 1)):
+        builder.add_node(name, asking(name, times)).add_edge(START, name)
+    return builder.compile(saver)
+
+
+def nested(saver, remote):
+    inner = _sequence(False, ("one", asking("one")), ("two", asking("two"))).compile()
+    return _sequence(False, ("inner", inner)).compile(saver)
+
+
+def nested_breakpoint(saver, remote):
+    inner = _sequence(False, ("one", step("one")), ("two", step("two")))
+    return _sequence(False, ("inner", inner.compile(interrupt_before=["two"]))).compile(saver)
+
+
+def two_calls(saver, remote):
+    """The node swallows errors, as `except Exception` around a tool often does."""
+    call = remote_look_up if remote else look_up
+
+    async def both(state):
+        found = [await call("a")]
+        try:
+            found.append(await call("b"))
+        except Exception:
+            found.append("fallback")
+        return {"log": found}
+
+    return _sequence(False, ("both", both)).compile(saver)
+
+
+def functional(saver, remote):
+    @task
+    def double(number):
+        reach_blocking(f"double {number}")
+        return number * 2
+
+    @entrypoint(checkpointer=saver)
+    def flow(input, *, previous=None):
+        return {"log": [*(previous or {}).get("log", []), *input["log"], double(1).result()]}
+
+    return flow
+
+
+def endless(saver, remote):
+    return _sequence(False, ("again", step("again"))).add_edge("again", "again").compile(saver)
+
+
+def talk(saver, remote):
+    def near(state):
+        return {"messages": [_model().invoke("hello")]}
+
+    inner = _sequence(False, ("deep", near), state=MessagesState).compile()
+    nodes = ("near", near), far_talks, ("inner", inner)
+    return _sequence(remote, *nodes, state=MessagesState).compile(saver)
+
+
+def act(saver, remote):
+    """Does what the last entry of its input says."""
+
+    async def node(state, runtime: Runtime):
+        await reach("act")
+        match state["log"][-1]:
+            case "fail":
+                raise KeyError("on purpose")
+            case "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "lock":
+                runtime.stream_writer(threading.Lock())
+            case "context":
+                return {"log": [runtime.context]}
+            case "call":
+                return {"log": [current_call()]}
+            case ("write", count, size):
+                for number in range(count):
+                    runtime.stream_writer((number, "x" * size))
+                    if number == count // 2:
+                        await reach("half")
+        return {"log": ["acted"]}
+
+    return _sequence(False, ("act", node)).compile(saver)
+
+
+ALL = [
+    *(chain, questions, far_questions, parallel_questions, nested, nested_breakpoint),
+    *(two_calls, functional, endless, talk, act),
+]

@@ -1,0 +1,95 @@
+"""How a test watches and holds its runs: through files, which outlive any worker.
+
+A run's `configurable` names its folder as `stage`.
+"""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+from langgraph.config import get_config
+
+from amaze import current_call
+
+POLL = 0.05
+
+
+class Stage:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def config(self, thread_id=None, **entries):
+        thread_id = thread_id or str(self.folder)
+        return {"configurable": {"thread_id": thread_id, "stage": str(self.folder), **entries}}
+
+    def note(self, what):
+        with (self.folder / "notes").open("a") as file:
+            file.write(f"{what}\n")
+
+    @property
+    def notes(self):
+        file = self.folder / "notes"
+        return file.read_text().split("\n")[:-1] if file.exists() else []
+
+    def open(self, gate):
+        (self.folder / f"gate-{gate}").touch()
+
+    def is_open(self, gate):
+        return (self.folder / f"gate-{gate}").exists()
+
+
+def _entered(name):
+    """The stage, if the run has a gate of that name. Plain LangGraph's runs have no stage."""
+    entries = get_config()["configurable"]
+    if "stage" not in entries:
+        return None
+    stage = Stage(entries["stage"])
+    stage.note(name)
+    return stage if name in entries.get("gates", ()) else None
+
+
+async def reach(name):
+    """Note that the run is here, and wait if the test has put a gate here."""
+    stage = _entered(name)
+    try:
+        while stage and not stage.is_open(name):
+            await asyncio.sleep(POLL)
+    except asyncio.CancelledError:
+        stage.note(f"{name} cancelled")
+        raise
+
+
+def reach_blocking(name):
+    stage = _entered(name)
+    while stage and not stage.is_open(name):
+        time.sleep(POLL)
+
+
+class Stalling:
+    """Makes a saver hang in a run's first attempt, `before` or `after` its nth write."""
+
+    def _stall(self, config):
+        entries = config["configurable"]
+        if "stall" not in entries or current_call().attempt > 1:
+            return None
+        counts = vars(Stalling).get("counts") or {}
+        Stalling.counts = counts
+        number = counts[entries["stage"]] = counts.get(entries["stage"], -1) + 1
+        when, nth = entries["stall"]
+        return when if number == nth else None
+
+    async def _awrite(self, write, config, *args):
+        when = self._stall(config)
+        saved = None if when == "before" else await write(config, *args)
+        if when:
+            Stage(config["configurable"]["stage"]).note(f"stalled {os.getpid()}")
+            await asyncio.Event().wait()
+        return saved
+
+    async def aput(self, config, checkpoint, metadata, new_versions):
+        return await self._awrite(super().aput, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(self, config, writes, task_id, task_path=""):
+        return await self._awrite(super().aput_writes, config, writes, task_id, task_path)
