@@ -23,6 +23,13 @@ _LOCAL_BROKER = re.compile(r"redis://(?:127\.0\.0\.1|localhost)(?::(\d{1,5}))?(?
     metavar="MODULES",
     help="Modules that hold handlers.  [default: AMAZE_NODES, else [tool.amaze] nodes]",
 )
+@click.option(
+    "-Q",
+    "--queues",
+    multiple=True,
+    metavar="QUEUES",
+    help="Queues to serve.  [default: every handler's, in any graph for one that names none]",
+)
 @click.option("--broker-port", type=_PORT, help="[default: that of AMAZE_BROKER_URL, else 6379]")
 @click.option("--dashboard-port", type=_PORT, default=8011, show_default=True)
 @click.option("--flower-port", type=_PORT, default=5555, show_default=True)
@@ -34,6 +41,7 @@ _LOCAL_BROKER = re.compile(r"redis://(?:127\.0\.0\.1|localhost)(?::(\d{1,5}))?(?
 )
 def dev(
     modules: tuple[str, ...],
+    queues: tuple[str, ...],
     broker_port: int | None,
     dashboard_port: int,
     flower_port: int,
@@ -58,7 +66,8 @@ def dev(
 
     for number in _STOPS:
         signal.signal(number, _stop_once)
-    with contextlib.suppress(KeyboardInterrupt), devstack.DevStack(url, _show) as stack:
+    stack = devstack.DevStack(url, _names(modules), _names(queues), _show)
+    with contextlib.suppress(KeyboardInterrupt), stack:
         if broker_port:
             stack.start_broker(broker_port, directory)
             _show("broker", url)
@@ -67,7 +76,7 @@ def dev(
             _show("broker", f"{where} (already running)")
         edits = _edits()
         next(edits)  # Start watching before the worker imports anything, to miss no edit.
-        stack.restart_worker(modules)
+        stack.restart_worker()
         stack.start_pages(dashboard_port, flower_port)
         _show("dashboard", f"http://{devstack.HOST}:{dashboard_port}")
         _show("flower", f"http://{devstack.HOST}:{flower_port}")
@@ -78,9 +87,14 @@ def dev(
             if paths:
                 more = f" and {len(paths) - 1} more" if paths[1:] else ""
                 _show("worker", f"Reloading for {paths[0]}{more}")
-                stack.restart_worker(modules)
+                stack.restart_worker()
             stack.attend()
     click.echo("Stopped.")
+
+
+def _names(given: tuple[str, ...]) -> list[str]:
+    """An option may be repeated, or hold several names with commas between."""
+    return [name for each in ",".join(given).split(",") if (name := each.strip())]
 
 
 def _edits() -> Iterator[list[str]]:

@@ -36,6 +36,12 @@ class Access:
         known = frozenset(name.strip().lower() for name in names) - {""}
         return cls(token_variable, hosts_variable, token, exposed, known)
 
+    @classmethod
+    def of_dashboard(cls, host: str) -> Self:
+        """The dashboard's terms, which Flower shares."""
+        variables = "AMAZE_DASHBOARD_TOKEN", "AMAZE_DASHBOARD_HOSTS"
+        return cls.from_environment(host, *variables, at_stake="read the run log")
+
     def answers_to(self, host: str) -> bool:
         """A page can point a name of its own at us, but it cannot make an address its origin."""
         return host in self.names or _is_loopback(host) or (self.exposed and bool(_address(host)))

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from starlette.datastructures import Headers, MutableHeaders
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from amaze.http.access import Access
@@ -23,6 +23,11 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cache-control": "no-store",
 }
+# A browser shows this once its user closes the prompt. Style sheets need the token too.
+_LOGIN_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark"><title>{title} · AmazeGraph</title>
+<main><h1>{title}</h1><p>{detail}</p><p><a href="">Try again</a></p></main></html>"""
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,11 @@ class Guard:
                 MutableHeaders(scope=message).update(_HEADERS)
             await send(message)
 
-        refusal = self._refusal(scope) if scope["type"] == "http" else None
+        refusal = self.refusal(scope) if scope["type"] == "http" else None
         await (refusal or self.app)(scope, receive, send_with_headers)
 
-    def _refusal(self, scope: Scope) -> Response | None:
+    def refusal(self, scope: Scope) -> Response | None:
+        """The answer to a request that may not pass."""
         headers, variable = Headers(scope=scope), self.access.hosts_variable
         host = _HOST.fullmatch(headers.get("host", "").lower())
         if not host or not self.access.answers_to(host[1] or host[2]):
@@ -58,10 +64,10 @@ class Guard:
         if is_write and _is_cross_site(headers) and headers.get("origin") not in self.origins:
             return _refuse(403, "Another site's page may not write here.")
         if self.access.token and scope["path"] != scope.get("root_path", "") + self.probe:
-            return self._check_token(_offered_tokens(headers))
+            return self._check_token(_offered_tokens(headers), headers.get("accept", ""))
         return None
 
-    def _check_token(self, offered: list[bytes]) -> Response | None:
+    def _check_token(self, offered: list[bytes], accept: str) -> Response | None:
         if any(hmac.compare_digest(each, self.access.token.encode()) for each in offered):
             return None
         variable = self.access.token_variable
@@ -73,7 +79,11 @@ class Guard:
         if self.has_pages:
             detail += " In a browser, give it as the password, with any user name."
             challenge = 'Basic realm="AmazeGraph", charset="UTF-8"'
-        return JSONResponse({"detail": detail}, 401, {"www-authenticate": challenge})
+        headers = {"www-authenticate": challenge}
+        if self.has_pages and "text/html" in accept:
+            title = "Wrong token" if offered else "Log in"
+            return HTMLResponse(_LOGIN_PAGE.format(title=title, detail=detail), 401, headers)
+        return JSONResponse({"detail": detail}, 401, headers)
 
 
 def _refuse(status: int, detail: str) -> Response:

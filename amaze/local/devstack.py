@@ -1,6 +1,7 @@
 """The processes behind `amaze dev`, with their output gathered in one terminal."""
 
 import contextlib
+import json
 import os
 import socket
 import subprocess
@@ -16,6 +17,8 @@ from amaze.local import launch
 from amaze.local.process import Process, StartupError
 
 HOST = "127.0.0.1"
+RESTART = os.EX_TEMPFAIL
+"""The status with which the worker asks to be started again."""
 
 _PAGE_SECONDS = 60
 # How long a process has to stop. A call that is cut short runs again on the next worker.
@@ -28,8 +31,17 @@ class DevStack:
     `show(name, line)` prints one line from, or about, the process called `name`.
     """
 
-    def __init__(self, broker_url: str, show: Callable[[str, str], None]) -> None:
+    def __init__(
+        self,
+        broker_url: str,
+        modules: Sequence[str],
+        queues: Sequence[str],
+        show: Callable[[str, str], None],
+    ) -> None:
         self._url = broker_url
+        self._modules, self._queues = modules, queues
+        self._graphs: set[str] = set()
+        """Those that the worker has served, in which the next one serves its handlers too."""
         self._show = show
         self._temporary = tempfile.TemporaryDirectory(prefix="amaze-", ignore_cleanup_errors=True)
         self._running: dict[str, Process] = {}
@@ -64,16 +76,16 @@ class DevStack:
         dashboard.wait_until_ready(lambda: is_listening(dashboard_port) or None, _PAGE_SECONDS)
         flower.wait_until_ready(lambda: is_listening(flower_port) or None, _PAGE_SECONDS)
 
-    def restart_worker(self, modules: Sequence[str]) -> None:
+    def restart_worker(self) -> None:
         if worker := self._running.get("worker"):
             worker.stop(_GRACE_SECONDS)
             self._relay("worker")
         self._worker_announced = False
         self._start(
             "worker",
-            # Without -E, Flower would miss the calls of a worker's first five seconds.
-            *("celery", "--quiet", "-A", "amaze.worker", "worker", "-E"),
-            *("-n", f"dev-{os.getpid()}@%h", *(["-I", ",".join(modules)] if modules else [])),
+            "amaze.local.devworker",
+            json.dumps([self._modules, self._queues, sorted(self._graphs)]),
+            CELERY_QUIET="1",
             # Cached bytecode would hide an edit of the same size made within the same second.
             PYTHONDONTWRITEBYTECODE="1",
         )
@@ -88,7 +100,10 @@ class DevStack:
             del self._running[name]
             if name != "worker":
                 raise StartupError(f"The {name} process ended with status {status}.")
-            self._show(name, "Stopped. It starts again when you save a file.")
+            if status == RESTART:
+                self.restart_worker()
+            else:
+                self._show(name, "Stopped. It starts again when you save a file.")
         if "worker" in self._running and not self._worker_announced:
             self._announce_worker(self._running["worker"].pid)
 
@@ -97,6 +112,7 @@ class DevStack:
             nodes = admin.nodes(self._url)
             if queues := [n.queue for n in nodes if any(each.pid == pid for each in n.workers)]:
                 self._worker_announced = True
+                self._graphs.update(admin.split_queue(queue)[0] for queue in queues)
                 self._show("worker", f"Serving {', '.join(queues)}")
 
     def _start(self, name: str, *module_and_arguments: str, **env: str) -> Process:

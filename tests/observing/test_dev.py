@@ -23,9 +23,9 @@ class State(TypedDict):
     text: str
 
 
-def greeting(url):
-    builder = AmazeGraph(State, graph_id="g", broker_url=url)
-    graph = builder.remote_node("greet").add_edge(START, "greet").compile()
+def greeting(url, graph_id="g"):
+    builder = AmazeGraph(State, graph_id=graph_id, broker_url=url)
+    graph = builder.remote_node("greet", worker_wait=60).add_edge(START, "greet").compile()
     try:
         return graph.invoke({"text": ""})["text"]
     finally:
@@ -76,14 +76,25 @@ def test_dev_serves_reloads_survives_a_syntax_error_and_stops_on_ctrl_c(dev, por
     wait_for(lambda: not command.live_processes(), timeout=5)
 
 
-def test_dev_uses_a_running_broker_and_leaves_it_running(dev, ports, cluster):
+def test_dev_uses_a_running_broker_serves_any_graph_and_guards_flower(
+    dev, ports, cluster, tmp_path
+):
     del ports["broker"]
-    command = dev(ports, AMAZE_BROKER_URL=cluster.url)
+    loose = HANDLER.format(text="one").replace('(graph_id="g", node_name="greet")', "")
+    (tmp_path / "nodes.py").write_text(loose)
+    command = dev(ports, AMAZE_BROKER_URL=cluster.url, AMAZE_DASHBOARD_TOKEN="secret")
     command.read_until("already running")
+    command.read_until("Ready to serve greet in any graph")
+    assert [greeting(cluster.url, graph_id) for graph_id in ("g", "h", "g")] == ["one"] * 3
+
+    api = f"http://127.0.0.1:{ports['flower']}/api/workers"
+    logins = [None, ("anyone", "other"), ("anyone", "secret")]
+    assert [httpx.get(api, auth=login).status_code for login in logins] == [401, 401, 200]
 
     command.process.send_signal(signal.SIGTERM)
 
     assert command.output().endswith("Stopped.\n")
+    assert "flower" not in command.stdout
     wait_for(lambda: not command.live_processes(), timeout=5)
     assert admin.nodes(cluster.url) == []
 

@@ -1,11 +1,15 @@
 """What Flower, and `celery control`, need from the app that they are started with."""
 
+import logging
+import os
 from typing import Any
 
 import click
 from celery.utils.functional import maybe_list
 
+from amaze.errors import ConfigurationError
 from amaze.redis import clients, connection, scripts
+from amaze.settings import log
 
 
 def prepare(sender: Any, **_: object) -> None:
@@ -19,6 +23,55 @@ def prepare(sender: Any, **_: object) -> None:
         # Flower reads results through Celery's default app.
         sender.set_default()
         sender.serves_flower = True
+        logging.getLogger("flower.inspector").addFilter(_is_news)
+        if not (options.basic_auth or options.auth or os.environ.get("FLOWER_UNAUTHENTICATED_API")):
+            _guard_as_the_dashboard(options.address, options.url_prefix)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Flower warns of each question that no worker answers, as when it starts before them."""
+    return record.msg != "Inspect method %s failed"
+
+
+def _guard_as_the_dashboard(address: str, prefix: str) -> None:
+    """Without a login of its own, Flower shows its pages to anyone and refuses its own buttons."""
+    from flower.api import BaseApiHandler
+    from flower.views import BaseHandler
+    from tornado.web import Finish
+
+    from amaze.http.access import Access
+    from amaze.http.guard import Guard
+
+    try:
+        access = Access.of_dashboard(address)
+    except ConfigurationError:
+        log.warning("Flower's buttons are off, as it has no login. Set AMAZE_DASHBOARD_TOKEN.")
+        return
+    probe = f"/{prefix.strip('/')}/healthcheck" if prefix else "/healthcheck"
+    guard = Guard(BaseHandler, access, probe, has_pages=True)
+
+    def check(handler: Any) -> None:
+        if refusal := guard.refusal(_scope_of(handler.request)):
+            handler.set_status(refusal.status_code)
+            for name, value in refusal.headers.items():
+                handler.set_header(name, value)
+            raise Finish(refusal.body)
+        # In another site's frame, a click on Terminate would come from Flower's own origin.
+        handler.set_header("x-frame-options", "DENY")
+
+    BaseHandler.prepare = BaseApiHandler.prepare = check
+
+
+def _scope_of(request: Any) -> dict[str, Any]:
+    """Tornado's request, as ASGI would describe it."""
+    headers = request.headers.get_all()
+    return {
+        "method": request.method,
+        "path": request.path,
+        "raw_path": request.path.encode(),
+        "query_string": request.query.encode(),
+        "headers": [(name.lower().encode(), value.encode("latin-1")) for name, value in headers],
+    }
 
 
 def end_calls(broker_url: str, task_ids: Any, *, running: bool) -> None:
