@@ -70,7 +70,7 @@ class RunNotFound(AmazeGraphError, LookupError):
 
 
 class RunCancelled(AmazeGraphError, RuntimeError):
-    """A durable run was cancelled, and so has no result."""
+    """A durable run was cancelled, or another run from the dashboard, and so has no result."""
 
 
 class ThreadBusy(AmazeGraphError, RuntimeError):

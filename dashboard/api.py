@@ -100,5 +100,5 @@ def register_node() -> None:
     raise HTTPException(
         410,
         "Nodes are not registered: a node is served while a worker consumes its queue. "
-        f"To start one: {admin.worker_command('GRAPH_ID.NODE_NAME')}",
+        f"To start one: {admin.worker_command(None)}",
     )

@@ -14,7 +14,7 @@ from amaze.http.guard import Guard
 
 from . import api, metrics, rendering
 from .options import Options
-from .pages import cache, failures, nodes, runs, workers
+from .pages import cache, failures, nodes, run, runs, workers
 
 
 def create(options: Options) -> FastAPI:
@@ -22,7 +22,7 @@ def create(options: Options) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.options = options
     app.add_middleware(Guard, access=options.access, probe="/health", has_pages=True)
-    for module in (nodes, runs, failures, workers, cache, api, metrics):
+    for module in (nodes, runs, run, failures, workers, cache, api, metrics):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.exception_handler(HTTPException)(_refused)
@@ -47,5 +47,8 @@ def _unavailable(request: Request, error: admin.BrokerUnavailable) -> Response:
 
 def _problem(request: Request, status: int, detail: str) -> Response:
     if rendering.wants_page(request):
-        return rendering.page(request, "problem", status_code=status, code=status, detail=detail)
+        # A button's route says what it set out to do, and from which page.
+        attempted = getattr(request.state, "attempted", None)
+        values = {"code": status, "detail": detail, "attempted": attempted}
+        return rendering.page(request, "problem", status, **values)
     return JSONResponse({"detail": detail}, status)

@@ -6,7 +6,18 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-__all__ = ["age", "as_text", "brief", "duration", "number", "plural", "share", "utc"]
+__all__ = [
+    "age",
+    "as_text",
+    "brief",
+    "duration",
+    "number",
+    "plural",
+    "share",
+    "shorten",
+    "size",
+    "utc",
+]
 
 NOTHING = "\N{EN DASH}"
 
@@ -32,9 +43,9 @@ def duration(seconds: float | None) -> str:
 
 
 def age(seconds: float) -> str:
-    for size, unit in ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s")):
-        if seconds >= size:
-            return f"{seconds // size:.0f} {unit} ago"
+    for length, unit in ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s")):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
     return "just now"
 
 
@@ -54,6 +65,18 @@ def share(part: float, whole: float) -> str:
     if not whole:
         return NOTHING
     return "<0.1%" if 0 < part / whole < 0.001 else f"{_short(100 * part / whole)}%"
+
+
+def size(count: int) -> str:
+    for unit, name in ((2**30, "GB"), (2**20, "MB")):
+        if count >= unit:
+            return f"{_short(count / unit)} {name}"
+    return f"{_short(count / 2**10)} kB"
+
+
+def shorten(text: str, length: int) -> str:
+    """Jinja's `truncate` drops the word that it would cut, which may be the whole text."""
+    return text if len(text) <= length else f"{text[: length - 1]}…"
 
 
 def brief(name: str) -> str:

@@ -13,5 +13,9 @@ def run(run_id: str, **query: object) -> str:
     return to(f"/runs/{quote(run_id, safe='')}", **query)
 
 
+def cancel(run_id: str) -> str:
+    return f"{run(run_id)}/cancel"
+
+
 def flower(base: str, kind: str, name: str) -> str:
     return f"{base}/{kind}/{quote(name, safe='@')}"

@@ -1,6 +1,5 @@
 """Renders the templates, which escape every value."""
 
-import time
 from typing import Any
 
 import jinja2
@@ -20,7 +19,9 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update({name: getattr(formats, name) for name in formats.__all__})
-_templates.globals.update(links=links, worker_command=admin.worker_command)
+_templates.globals.update(
+    links=links, worker_command=admin.worker_command, GAP=admin.GAP, UNANSWERED=admin.UNANSWERED
+)
 
 
 def wants_page(request: Request) -> bool:
@@ -30,4 +31,4 @@ def wants_page(request: Request) -> bool:
 def page(request: Request, name: str, status_code: int = 200, **values: Any) -> HTMLResponse:
     template = _templates.get_template(f"{name}.html")
     options = request.app.state.options
-    return HTMLResponse(template.render(options=options, now=time.time(), **values), status_code)
+    return HTMLResponse(template.render(options=options, **values), status_code)

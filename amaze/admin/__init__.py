@@ -2,32 +2,39 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import redis
 
 from amaze import settings
 from amaze.admin.causes import Causes
 from amaze.admin.entries import Entries
+from amaze.admin.fleet import Fleet, Member
 from amaze.admin.graphs import Edge, Graph, Graphs
-from amaze.admin.liveness import Whereabouts
-from amaze.admin.runs import STATUSES, Cursor, Event, Run, Runs
+from amaze.admin.liveness import Attempt, Whereabouts
+from amaze.admin.runs import STATUSES, UNANSWERED, Cursor, Event, Run, Runs
 from amaze.admin.traffic import Traffic
 from amaze.errors import BrokerUnavailable, ConfigurationError
+from amaze.handlers.modules import GAP, worker_command
 from amaze.protocol.codec.preview import ID_LENGTH
-from amaze.protocol.names import split_queue, worker_command
-from amaze.redis import address, connection, membership
+from amaze.protocol.names import split_queue
+from amaze.redis import address, clock, connection, membership, scripts
 from amaze.redis.membership import NodeStatus, WorkerStatus
 from amaze.runlog.counters import Counters as Tally
 
 __all__ = [
+    "GAP",
     "ID_LENGTH",
     "STATUSES",
+    "UNANSWERED",
+    "Attempt",
     "BrokerUnavailable",
     "ConfigurationError",
     "Cursor",
     "Edge",
     "Event",
     "Graph",
+    "Member",
     "NodeStatus",
     "Records",
     "Run",
@@ -42,15 +49,37 @@ __all__ = [
 ]
 
 
+class Usage(NamedTuple):
+    """In bytes, by the store's own estimate."""
+
+    used: int
+    budget: int
+
+
 class Records:
-    """The run log and the cache."""
+    """The run log, the cache and the workers."""
 
     def __init__(self, client: redis.Redis) -> None:
+        self._client = client
+        self.fleet = Fleet(client)
         self.runs = Runs(client)
         self.graphs = Graphs(client)
         self.traffic = Traffic(client)
         self.failures = Causes(client)
         self.cache = Entries(client)
+
+    def now(self) -> float:
+        """By Redis's clock, as all the records' times are."""
+        return clock.now(self._client)
+
+    def run_log_usage(self) -> Usage:
+        return self._usage("run-log", settings.run_log_retention()["max_bytes"])
+
+    def cache_usage(self) -> Usage:
+        return self._usage("cache", settings.cache_bytes())
+
+    def _usage(self, store: str, given: int) -> Usage:
+        return Usage(*scripts.USAGE.evaluate(self._client, store, str(given)))
 
 
 def nodes(broker_url: str | None = None) -> list[NodeStatus]:

@@ -1,10 +1,27 @@
 """Failures, grouped by their cause."""
 
 import json
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from amaze.admin import liveness
 from amaze.protocol import keys
+from amaze.runlog.failures import Place, users_places
+from amaze.runlog.lost import ENDING
+
+_MOST_LOST_RUNS = 1000
+_RUNS_A_MESSAGE = 5
+
+
+class Message(NamedTuple):
+    """The failures of one cause that had one text."""
+
+    error: str
+    failures: int
+    last_at: float
+    runs: list[str]
+    """The latest few."""
 
 
 @dataclass(frozen=True)
@@ -14,7 +31,7 @@ class Cause:
     id: str
     graph_id: str
     node_name: str | None
-    """None where the graph itself failed."""
+    """None where the graph itself failed, or its driver died."""
     count: int
     first_at: float
     last_at: float
@@ -22,6 +39,16 @@ class Cause:
     error: str
     error_kind: str
     traceback: str
+    messages: list[Message]
+    """The latest few. The first release kept none."""
+    path: list[str] = field(default_factory=list)
+    queue: str | None = None
+    raised_in: str | None = None
+    """`router` or `driver`, if the node's own code had ended well."""
+
+    @property
+    def places(self) -> list[Place]:
+        return users_places(self.traceback)
 
 
 class Causes:
@@ -29,6 +56,7 @@ class Causes:
         self._client = client
 
     def count(self) -> int:
+        """Without dead drivers, whose causes come on top of the first `size`."""
         return int(self._client.zcard(keys.FAILURES))
 
     def latest(self, size: int, skip: int = 0) -> list[Cause]:
@@ -37,11 +65,29 @@ class Causes:
         for cause in ids:
             pipeline.hgetall(keys.FAILURE + cause)
         found = zip(ids, pipeline.execute(), strict=True)
-        return [_cause(*each) for each in found if each[1].get("v") == str(keys.RECORD_VERSION)]
+        causes = [_cause(*each) for each in found if each[1].get("v") == str(keys.RECORD_VERSION)]
+        if not skip and (deaths := self._dead_drivers()):
+            return sorted(causes + deaths, key=lambda cause: -cause.last_at)
+        return causes
+
+    def _dead_drivers(self) -> list[Cause]:
+        """One for each graph. These are not stored, as a driver given up for dead may return."""
+        unswept = liveness.lost_runs(self._client)
+        ids = list({*unswept, *self._client.zrevrange(keys.LOST_RUNS, 0, _MOST_LOST_RUNS - 1)})
+        pipeline = self._client.pipeline(transaction=False)
+        for run_id in ids:
+            pipeline.hmget(keys.RUN + run_id, "graph_id", "ended_at", "lost")
+        ends = defaultdict(list)
+        for run_id, (graph_id, ended_at, is_swept) in zip(ids, pipeline.execute(), strict=True):
+            if graph_id and (is_swept or run_id in unswept):
+                moment = float(ended_at) if is_swept else unswept[run_id].ended_at
+                ends[graph_id].append((moment, run_id))
+        return [_death(graph_id, sorted(each, reverse=True)) for graph_id, each in ends.items()]
 
 
 def _cause(cause: str, fields: dict[str, str]) -> Cause:
     event = json.loads(fields["event"])
+    messages = json.loads(fields.get("messages", "[]"))
     return Cause(
         cause,
         fields["graph_id"],
@@ -53,4 +99,19 @@ def _cause(cause: str, fields: dict[str, str]) -> Cause:
         event["error"],
         event["error_kind"],
         event["traceback"],
+        [Message(m["error"], m["count"], m["last_at"], list(m["runs"])) for m in messages],
+        event.get("path", []),
+        event.get("queue"),
+        event.get("raised_in"),
+    )
+
+
+def _death(graph_id: str, ends: list[tuple[float, str]]) -> Cause:
+    """`ends` has the end and the id of each lost run, the latest first."""
+    (last_at, run_id), (first_at, _), count = ends[0], ends[-1], len(ends)
+    error, kind = ENDING["error"], ENDING["error_kind"]
+    message = Message(error, count, last_at, [each for _, each in ends[:_RUNS_A_MESSAGE]])
+    cause = f"lost-{graph_id}"
+    return Cause(
+        cause, graph_id, None, count, first_at, last_at, run_id, error, kind, "", [message]
     )

@@ -2,13 +2,12 @@
 
 import json
 import math
-import time
 from dataclasses import dataclass
 from typing import Any
 
 from amaze import settings
 from amaze.protocol import keys
-from amaze.redis import scripts
+from amaze.redis import clock, scripts
 
 _STRIDE = 1000
 
@@ -31,12 +30,17 @@ class Entries:
         ttl = self._client.hget(keys.CACHE_TERMS + queue, "ttl")
         return float(ttl) if ttl else None
 
-    def count(self, queue: str) -> int:
-        return int(self._client.zcount(keys.CACHE_INDEX + queue, time.time(), "+inf"))
+    def version(self, queue: str) -> str | None:
+        """The one that the node's workers declare. Entries of any other answer no call."""
+        version: str | None = self._client.hget(keys.CACHE_TERMS + queue, "version")
+        return version
 
-    def latest(self, queue: str, size: int) -> list[Entry]:
-        index = keys.CACHE_INDEX + queue
-        rows = self._client.zrevrangebyscore(index, "+inf", time.time(), 0, size, withscores=True)
+    def count(self, queue: str) -> int:
+        return int(self._client.zcount(keys.CACHE_INDEX + queue, clock.now(self._client), "+inf"))
+
+    def latest(self, queue: str, size: int, skip: int = 0) -> list[Entry]:
+        index, now = keys.CACHE_INDEX + queue, clock.now(self._client)
+        rows = self._client.zrevrangebyscore(index, "+inf", now, skip, size, withscores=True)
         pipeline = self._client.pipeline(transaction=False)
         for key, _ in rows:
             pipeline.hmget(keys.CACHE_ENTRY + key, "version", "stored_at", "preview")

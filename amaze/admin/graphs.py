@@ -1,13 +1,13 @@
 """The shapes of graphs, as their runs recorded them or as someone registered them."""
 
 import json
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from amaze import settings
 from amaze.protocol import keys
+from amaze.redis import clock
 
 Edge = tuple[str, str]
 
@@ -46,7 +46,7 @@ class Graphs:
         )
 
     def register(self, graph_id: str, nodes: Sequence[str], edges: Sequence[Edge]) -> None:
-        keep, now = settings.run_log_retention()["keep"], time.time()
+        keep, now = settings.run_log_retention()["keep"], clock.now(self._client)
         shape = {"v": keys.RECORD_VERSION, "graph_id": graph_id, "nodes": nodes, "edges": edges}
         pipeline = self._client.pipeline()
         pipeline.set(keys.GRAPH + graph_id, json.dumps(shape), ex=keep)

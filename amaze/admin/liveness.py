@@ -2,9 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from amaze.protocol import keys
 from amaze.redis import scripts
 
 
@@ -16,13 +15,29 @@ class LostRun(NamedTuple):
     """When its driver last gave a sign of life."""
 
 
+class Attempt(NamedTuple):
+    number: int
+    worker: str | None
+    began: float
+    ended: float | None
+    """For a worker that died, its last sign of life."""
+    died: bool
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> Self:
+        number, began, died = stored["number"], stored["began"], stored.get("died", False)
+        return cls(number, stored.get("worker"), began, stored.get("ended"), died)
+
+
 class Whereabouts(NamedTuple):
     state: str
-    """One of queued, held, running, lost and done."""
+    """One of queued, held, running, lost and done, or discarded after its driver had gone."""
     attempt: int
-    worker: str | None
-    wait: float | None
-    """Seconds from its queueing until its claim, if it runs."""
+    lost: list[Attempt]
+    claim: Attempt | None
+    """The current attempt, once a worker has begun it."""
+    failed: bool
+    adopted: bool
 
 
 def lost_runs(client: Any, only: str | None = None) -> dict[str, LostRun]:
@@ -32,19 +47,17 @@ def lost_runs(client: Any, only: str | None = None) -> dict[str, LostRun]:
 
 
 def whereabouts(client: Any, call_ids: Sequence[str]) -> dict[str, Whereabouts]:
-    """Where these calls are. One that its driver has released is left out."""
-    pipeline = client.pipeline(transaction=False)
-    for call_id in call_ids:
-        pipeline.hmget(keys.CALL + call_id, "state", "attempt", "token", "queued_at", "claimed_at")
-    names: dict[str, str | None] = {}
-    found = {}
-    for call_id, record in zip(call_ids, pipeline.execute(), strict=True):
-        state, attempt, token, queued_at, claimed_at = record
-        process = token.partition(":")[0] if state == "running" else ""
-        if process and process not in names:
-            member = client.get(keys.MEMBER + process)
-            names[process] = member and json.loads(member)["worker"]["name"]
-        if state:
-            wait = (int(claimed_at) - int(queued_at)) / 1000 if process and claimed_at else None
-            found[call_id] = Whereabouts(state, int(attempt), names.get(process), wait)
-    return found
+    """Where these calls are. One that its own driver has released is left out."""
+    texts = scripts.WHEREABOUTS.evaluate(client, *call_ids) if call_ids else []
+    return {
+        call_id: Whereabouts(
+            call["state"],
+            call["attempt"],
+            [Attempt.of(each) for each in call["lost"]],
+            Attempt.of(call["claim"]) if "claim" in call else None,
+            call.get("failed", False),
+            call["adopted"],
+        )
+        for call_id, text in zip(call_ids, texts, strict=True)
+        if (call := json.loads(text))
+    }

@@ -3,8 +3,9 @@
 Reading writes nothing, so the run of a dead driver is shown as failed before the log says so.
 """
 
+import itertools
 import json
-import time
+import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,15 +17,20 @@ from amaze import settings
 from amaze.admin import liveness
 from amaze.admin.liveness import LostRun, Whereabouts
 from amaze.protocol import keys
-from amaze.redis import scripts
+from amaze.redis import clock, scripts
 from amaze.runlog.lost import ENDING
 
 STATUSES = ("running", "interrupted", "failed", "cancelled", "done")
+UNANSWERED = "unanswered"
+"""As a filter's status: the interrupted runs that no other has followed on their thread."""
 
 Event = dict[str, Any]
 
 _STRIDE = 2000
 _MOST_LOOKED_AT = 10_000
+_SEARCH_STRIDE = 5000
+_SEARCH_WINDOW = 25_000
+_SHORT_ID = re.compile(r"(?:…|\.\.\.)?([0-9a-f]{12})")
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,13 @@ class Run:
     """The values of the interrupts that stopped it."""
     resumed_by: str | None
     topology: str | None
+    resumes: str | None
+    """The run that had stopped on the thread, and that this one went on from."""
+    superseded_by: str | None
+    """The run that gave the thread a new input while this one's question was open."""
+    driver_died: bool
+    can_cancel: bool
+    cancel_asked_at: float | None
 
 
 class Cursor(NamedTuple):
@@ -64,6 +77,9 @@ class Runs:
         lost = min(len(liveness.lost_runs(self._client)), counts["running"])
         return counts | {"running": counts["running"] - lost, "failed": counts["failed"] + lost}
 
+    def count_unanswered(self) -> int:
+        return int(self._client.zcard(keys.UNANSWERED_RUNS))
+
     def page(
         self,
         size: int,
@@ -84,6 +100,8 @@ class Runs:
             keys.RUNS_BY_THREAD: thread,
         }
         indexes = [prefix + value for prefix, value in filters.items() if value]
+        if status == UNANSWERED:
+            indexes[0] = keys.UNANSWERED_RUNS
         narrowest, *others = sorted(indexes or [keys.RUNS], key=self._client.zcard)
         failed = keys.RUNS_BY_STATUS + "failed"
         stride = _STRIDE if others or (lost and status == "running") else size + 1
@@ -107,12 +125,49 @@ class Runs:
                 break
         if len(found) > size:
             found, before = found[:size], found[size - 1]
-        pipeline = self._client.pipeline(transaction=False)
-        for place in found:
-            pipeline.hgetall(keys.RUN + place.run_id)
-        ids = [place.run_id for place in found]
-        runs = map(_run, ids, pipeline.execute(), map(lost.get, ids))
-        return [run for run in runs if run], before
+        runs = self._read([place.run_id for place in found], lost)
+        # A driver of the first release resumes a run without taking it out of that index.
+        return [run for run in runs if status != UNANSWERED or not run.resumed_by], before
+
+    def find(self, text: str, most: int) -> list[Run]:
+        """The runs with this id or trace id, or whose own or thread's id has this short form.
+
+        These have no index, so the search ends with the first window of runs that has a match.
+        """
+        if run := self.get(text) or self.get(text := text.strip()):
+            return [run]
+        ending = short[1] if (short := _SHORT_ID.fullmatch(text)) else ""
+        ids: list[str] = []
+        for first in itertools.count(0, _SEARCH_STRIDE):
+            last = first + _SEARCH_STRIDE
+            ranks = str(first), str(last - 1)
+            searched, *found = scripts.FIND_RUNS.evaluate(self._client, *ranks, text, ending)
+            ids += found
+            if searched < _SEARCH_STRIDE or (ids and last % _SEARCH_WINDOW == 0):
+                break
+        return self._read([*dict.fromkeys(ids)][:most], liveness.lost_runs(self._client))
+
+    def thread_meant_by(self, text: str) -> str:
+        """The thread whose id this is: as it stands, without spaces around it, or in short."""
+        for thread in (text, text.strip()):
+            if not thread or self._client.exists(keys.RUNS_BY_THREAD + thread):
+                return thread
+        if short := _SHORT_ID.fullmatch(thread):
+            threads = (run.thread_id or "" for run in self.find(thread, 50))
+            return next((each for each in threads if each.endswith(short[1])), thread)
+        return thread
+
+    def awaited_queues(self, run_id: str, latest: int) -> set[str]:
+        """The queues of the calls that the run began in its `latest` events, and has not ended."""
+        entries = self._client.xrevrange(keys.EVENTS + run_id, count=latest)
+        events = [from_json(fields["json"]) for _, fields in entries]
+        ended = {e.get("task") for e in events if e["event"] not in ("node-enter", "node-adopt")}
+        return {e["queue"] for e in events if "queue" in e and e.get("task") not in ended}
+
+    def cancel(self, run_id: str) -> bool:
+        """Ask the run's driver to cancel it. False if there is no run to cancel."""
+        run = self.get(run_id)
+        return bool(run and run.can_cancel and scripts.ASK_TO_CANCEL.evaluate(self._client, run_id))
 
     def events(self, run_id: str) -> list[Event]:
         """The run's stored events, each with its `id`, in the order in which they happened."""
@@ -127,7 +182,7 @@ class Runs:
 
     def append(self, run_id: str, event: Event) -> str:
         """Add an event from outside, to a new run if need be, and return its id."""
-        now = time.time()
+        now = clock.now(self._client)
         event = {**event, "ts": now}
         stored = self._client.hgetall(keys.RUN + run_id)
         meta = stored or {
@@ -150,6 +205,12 @@ class Runs:
     def whereabouts(self, call_ids: Sequence[str]) -> dict[str, Whereabouts]:
         return liveness.whereabouts(self._client, call_ids)
 
+    def _read(self, ids: list[str], lost: dict[str, LostRun]) -> list[Run]:
+        pipeline = self._client.pipeline(transaction=False)
+        for run_id in ids:
+            pipeline.hgetall(keys.RUN + run_id)
+        return [run for run in map(_run, ids, pipeline.execute(), map(lost.get, ids)) if run]
+
     def _places(self, index: str, before: Cursor | None, count: int) -> list[Cursor]:
         top, skip = "+inf", 0
         if before:
@@ -165,7 +226,7 @@ def _run(run_id: str, meta: dict[str, str], lost: LostRun | None) -> Run | None:
     if meta.get("v") != str(keys.RECORD_VERSION):
         return None
     if lost and meta["status"] == "running":
-        meta = meta | ENDING | {"ended_at": repr(lost.ended_at)}
+        meta = meta | ENDING | {"ended_at": repr(lost.ended_at), "lost": ""}
     return Run(
         run_id,
         meta["graph_id"],
@@ -179,11 +240,16 @@ def _run(run_id: str, meta: dict[str, str], lost: LostRun | None) -> Run | None:
         json.loads(meta["question"]) if "question" in meta else None,
         meta.get("resumed_by"),
         meta.get("topology"),
+        meta.get("resumes"),
+        meta.get("superseded_by") if meta["status"] == "interrupted" else None,
+        "lost" in meta,
+        "can_cancel" in meta and meta["status"] == "running",
+        float(meta["cancel_asked_at"]) if "cancel_asked_at" in meta else None,
     )
 
 
 def _in_order(events: list[Event]) -> list[Event]:
-    """A worker writes its subgraphs' events in batches of its own, and by a clock of its own."""
+    """A worker writes its subgraphs' events in batches of its own, and maybe by its own clock."""
     edges = [event for event in events if event["event"] in ("run-start", "run-end")]
     first = edges[0]["ts"] if edges and edges[0]["event"] == "run-start" else 0
     last = edges[-1]["ts"] if edges and edges[-1]["event"] == "run-end" else float("inf")

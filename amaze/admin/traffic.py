@@ -1,9 +1,9 @@
 """How many calls each queue has had, and how they went."""
 
-import time
 from typing import Any
 
 from amaze.protocol import keys
+from amaze.redis import clock
 from amaze.runlog.counters import Counters
 
 
@@ -18,7 +18,7 @@ class Traffic:
 
     def by_minute(self, minutes: int) -> dict[str, list[Counters]]:
         """For each queue with recent calls, the counters of each minute. The last is under way."""
-        last = int(time.time() // 60)
+        last = int(clock.now(self._client) // 60)
         span = range(last - minutes + 1, last + 1)
         return {
             queue: self._read([f"{keys.MINUTE}{minute}:{queue}" for minute in span])

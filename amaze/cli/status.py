@@ -20,22 +20,26 @@ def status(as_json: bool) -> None:
     The broker is the one at AMAZE_BROKER_URL.
     """
     from amaze import admin
-    from amaze.protocol.names import worker_command
+    from amaze.handlers.modules import advice, worker_command
 
     nodes = admin.nodes()
     if as_json:
         click.echo(json.dumps({"nodes": [dataclasses.asdict(node) for node in nodes]}, indent=2))
         return
-    if not nodes:
-        click.echo("No node has a worker or a waiting call. To start a worker:")
-        click.echo(f"    {worker_command('GRAPH_ID.NODE_NAME')}")
-        return
+    with admin.records() as records:
+        unserved = {n.queue: records.fleet.worker_command(n.queue) for n in nodes if not n.workers}
+        stopping = [member for member in records.fleet.members() if member.stopping]
 
-    _print_table([("NODE", "WAITING", "OLDEST", "WORKERS"), *map(_row, nodes)])
-    for node in nodes:
-        if not node.workers:
-            click.secho(f"\n{node.queue} has no worker. To start one:", fg="yellow")
-            click.echo(f"    {worker_command(node.queue)}")
+    if nodes:
+        _print_table([("NODE", "WAITING", "OLDEST", "WORKERS"), *map(_row, nodes)])
+    else:
+        command = advice(worker_command(None))
+        click.echo(f"No node has a worker or a waiting call. To start a worker:{command}")
+    for queue, command in unserved.items():
+        click.secho(f"\n{queue} has no worker. To start one:", fg="yellow", nl=False)
+        click.echo(advice(command))
+    for member in stopping:
+        click.echo(f"\n{member.worker.name} is stopping. Calls that it still runs: {member.calls}.")
     for name in sorted({w.name for node in nodes for w in node.workers if w.stuck}):
         click.secho(f"\n{name} has handlers that run on after their calls ended.", fg="yellow")
         click.echo("Its log names them. To free their slots, restart it.")

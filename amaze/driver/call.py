@@ -18,6 +18,7 @@ from amaze import settings
 from amaze.driver import adoption
 from amaze.driver.deadline import Deadline
 from amaze.driver.events import (
+    Adopted,
     AsyncEventQueue,
     BlockingEventQueue,
     Event,
@@ -204,6 +205,9 @@ class RemoteCall:
                     handle.adopt_orphan()
                 case Orphan():
                     self._publish(handle)
+                case Adopted():
+                    for middleware in self._middleware:
+                        middleware.on_adoption(handle)
             if self._deadline:
                 self._deadline.check()
 

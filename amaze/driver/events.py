@@ -32,6 +32,10 @@ class Orphan(NamedTuple):
     our_job: Payload
 
 
+class Adopted:
+    """The handle now has the dead driver's call, and that call's id."""
+
+
 class Lost:
     """The attempt is over without an outcome. The handle waits to publish the next."""
 
@@ -40,7 +44,7 @@ class Withdrawn:
     """The cancelled call was not running, so no outcome will come."""
 
 
-Event: TypeAlias = Frame | Finished | Failed | Orphan | Lost | Withdrawn
+Event: TypeAlias = Frame | Finished | Failed | Orphan | Adopted | Lost | Withdrawn
 
 
 class BlockingEventQueue:

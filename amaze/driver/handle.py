@@ -5,15 +5,16 @@
 """
 
 import asyncio
+import json
 import time
 import uuid
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from redis.exceptions import OutOfMemoryError
 
 from amaze.driver.deduplicator import FrameDeduplicator
-from amaze.driver.events import Event, Failed, Finished, Lost, Orphan, Withdrawn
+from amaze.driver.events import Adopted, Event, Failed, Finished, Lost, Orphan, Withdrawn
 from amaze.driver.options import CallOptions
 from amaze.driver.pending import PendingCalls
 from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage, WorkerLost
@@ -55,10 +56,13 @@ class CallHandle:
         self.queued_at: int | None = None
         """By Redis's clock. None while no attempt is under way."""
         self.worker: str | None = None
+        self.worker_name = ""
         self.held = False
         """The call waits for a place under its queue's limits."""
         self.ticks_unclaimed = 0
         self.unserved_since: float | None = None
+        self.lost: Sequence[dict[str, Any]] = ()
+        """The attempts that workers began and never ended, as `prelude.lua` describes them."""
 
         self._client = client
         self._pending = client.singleton(PendingCalls)
@@ -100,6 +104,10 @@ class CallHandle:
     def cancel(self) -> None:
         """Ask the handler to stop. An outcome follows if it runs, and `Withdrawn` if not."""
         self._client.io.soon(self._begin, self._cancel)
+
+    def abort(self, error: AmazeGraphError) -> None:
+        """End the call with `error`, whatever its worker does."""
+        self._client.io.soon(self.fail, error)
 
     def release(self) -> None:
         """Forget the call, and stop it if it has not ended."""
@@ -173,6 +181,7 @@ class CallHandle:
             return
         self._change_id(self._orphan_id)
         self.attempt, self.priority, self.queued_at = adopted
+        self._deliver(Adopted())
         # The worker repeats the requests that it sent before this handle had the orphan's id.
         await self.inspect("resync")
 
@@ -225,13 +234,16 @@ class CallHandle:
             case InboxKind.STORED:
                 self._on_outcome(outcome.head_in(news.data))
             case InboxKind.CLAIMED:
+                milliseconds, _, self.worker_name = news.data.decode().partition(" ")
                 self.worker, self.held = news.detail, False
-                self._claimed_at = time.monotonic() - int(news.data) / 1000
+                self._claimed_at = time.monotonic() - int(milliseconds) / 1000
             case InboxKind.HELD | InboxKind.QUEUED:
                 self.worker, self.held, self.ticks_unclaimed = None, news.kind == InboxKind.HELD, 0
             case InboxKind.LOST:
+                self._note_lost(news.data)
                 self._on_worker_death()
             case InboxKind.MISSING:
+                self._note_lost(news.data)
                 self._try_again("Its last attempt vanished from the broker or from its worker.")
             case InboxKind.ADOPTED:
                 self._change_id(str(uuid.uuid4()))
@@ -282,6 +294,11 @@ class CallHandle:
         self._is_large |= _is_large(payload)
         self._job, self._finished = _NO_JOB, True
         self._end(Finished(payload))
+
+    def _note_lost(self, attempts: bytes) -> None:
+        self.worker = None
+        if attempts:
+            self.lost = json.loads(attempts)
 
     def _on_worker_death(self) -> None:
         self._deaths += 1

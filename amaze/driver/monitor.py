@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from redis.exceptions import ResponseError
 
 from amaze.errors import RemoteNodeNotRegistered
+from amaze.handlers import modules, registry
 from amaze.protocol import keys
-from amaze.protocol.names import worker_command
 from amaze.redis import membership, scripts
 from amaze.redis.client import BrokerClient
 from amaze.settings import log
@@ -78,6 +78,8 @@ class CallMonitor:
         now = time.monotonic()
         if workers:
             self._warned.discard(queue)
+        elif calls and calls[-1].unserved_since is None:
+            await self._exchange_module(queue)
         overdue = []
         for call in calls:
             if workers and not call.options.must_start:
@@ -98,14 +100,14 @@ class CallMonitor:
                 log.warning("No worker serves %s yet. %s", queue, await self._advice(queue))
         if not overdue:
             return
-        advice = await self._advice(queue)
+        advice = await (self._command if workers else self._advice)(queue)
         for call in overdue:
             wait = call.options.worker_wait
             if workers:
                 problem = (
                     f"no worker has had room for {queue} for {wait:g} s, and the handler that "
                     "calls it takes up a slot of one that serves it. Give it a worker of its own:"
-                    f"\n    {worker_command(queue)}"
+                    f"{advice}"
                 )
             else:
                 problem = f"no worker has served {queue} for {wait:g} s.\n{advice}"
@@ -122,4 +124,11 @@ class CallMonitor:
         for nearest in difflib.get_close_matches(queue, served.keys() - {queue}, n=1):
             count = served[nearest]
             hint = f"Did you mean {nearest} ({count} worker{'s' * (count > 1)})? "
-        return f"{hint}To start one:\n    {worker_command(queue)}"
+        return f"{hint}To start one:{await self._command(queue)}"
+
+    async def _command(self, queue: str) -> str:
+        return modules.advice(modules.worker_command(queue, await self._exchange_module(queue)))
+
+    async def _exchange_module(self, queue: str) -> str:
+        known = await self._commands.run(scripts.MODULE, queue, registry.module_of(queue) or "")
+        return str(known.decode())

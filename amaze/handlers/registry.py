@@ -9,10 +9,10 @@ from typing import Any, Self, TypeVar, overload
 from langchain_core.runnables import Runnable
 
 from amaze.errors import ConfigurationError
-from amaze.handlers import targets
+from amaze.handlers import modules, targets
 from amaze.protocol.job import GRAPH, NODE
 from amaze.protocol.limits import Limits
-from amaze.protocol.names import check_graph_id, check_node_name
+from amaze.protocol.names import check_graph_id, check_node_name, split_queue
 from amaze.settings import log
 
 H = TypeVar("H")
@@ -46,6 +46,8 @@ class Registration:
     cache_ttl: float | None
     version: str | None
     kind: str = NODE
+    module: str | None = None
+    """The module that a worker must import to have this handler."""
 
     @property
     def cache_terms(self) -> tuple[str, float] | None:
@@ -122,11 +124,19 @@ def register(
             f"The handler of {name} has a cache_ttl but no source to take its version from. "
             "Give it a version=, and change that when its behaviour changes."
         )
-    _add(Registration(handler, graph_id, name, options.limits, options.cache_ttl, version, kind))
+    terms = options.limits, options.cache_ttl, version
+    _add(Registration(handler, graph_id, name, *terms, kind, modules.being_imported()))
 
 
 def registrations() -> list[Registration]:
     return list(_registered.values())
+
+
+def module_of(queue: str) -> str | None:
+    """The module that registered the queue's handler, if this process has that handler."""
+    graph_id, name = split_queue(queue)
+    found = _registered.get((graph_id, name)) or _registered.get((None, name))
+    return found.module if found else None
 
 
 def name_of(handler: Any) -> str:

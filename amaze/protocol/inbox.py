@@ -11,11 +11,13 @@ class InboxKind(StrEnum):
     # To a driver, addressed to a call's id.
     OUTCOME = "outcome"  # `data` is the head of the outcome.
     STORED = "stored"  # The call has ended, and `data` is Celery's result.
-    CLAIMED = "claimed"  # The process in `detail` has run the call for `data` milliseconds.
+    CLAIMED = (
+        "claimed"  # `detail` is the process, and `data` "<milliseconds so far> <worker's name>".
+    )
     QUEUED = "queued"
     HELD = "held"  # The queue's limits hold the call back.
-    LOST = "lost"  # The call's worker has died.
-    MISSING = "missing"  # Redis has lost the attempt, or its worker no longer runs it.
+    LOST = "lost"  # The call's worker has died. `data` may be JSON of the call's lost attempts.
+    MISSING = "missing"  # Redis has lost the attempt, or its worker no longer runs it. Likewise.
     ADOPTED = "adopted"  # Another driver took this one for dead, and has the call now.
     BLOCKED = "blocked"  # The queue's key holds something other than a list.
     REJECTED = "rejected"  # The call cannot go on, and `detail` says why.
@@ -24,6 +26,9 @@ class InboxKind(StrEnum):
 
     # To a reader, addressed to a durable run's call.
     NEWS = "news"
+
+    # To a driver, addressed to a run's id.
+    CANCEL_RUN = "cancel run"
 
     # To a worker, addressed to a claim's token.
     RESYNC = "resync"  # The driver of the call in `detail` is new, or may have missed frames.

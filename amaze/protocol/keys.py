@@ -42,10 +42,12 @@ LEASE = "amaze:lease:"  # process: string, when it last renewed its lease, and i
 ALIVE = "amaze:alive:"  # process: channel to which it subscribes for as long as it lives
 PROCESSES = "amaze:processes"  # zset of processes, by when to look whether each has died
 MEMBER = "amaze:member:"  # process: string, JSON that says what a worker serves
+LEAVING = "amaze:leaving"  # zset of the workers that consume no queue, by when they last said so
 
 # Queues.
 QUEUES = "amaze:nodes"  # zset of queues, by when they last had a worker or a waiting call
 WORKERS = "amaze:workers:"  # queue: set of the processes that consume it
+MODULE = "amaze:module:"  # queue: string, the module that was last known to hold its handler
 HELD = "amaze:held:"  # queue: zset of the calls that its limits hold back, by priority and age
 RUNNING = "amaze:running:"  # queue: set of the claims that count towards max_concurrency
 STARTS = "amaze:starts:"  # queue: zset of the claims that count towards rate_limit
@@ -57,6 +59,9 @@ RUNS = "amaze:runs"  # zset of all runs, by their start
 RUNS_BY_STATUS = "amaze:runs:status:"  # status: zset, likewise
 RUNS_BY_GRAPH = "amaze:runs:graph:"  # graph: zset, likewise
 RUNS_BY_THREAD = "amaze:runs:thread:"  # thread: zset, likewise
+UNANSWERED_RUNS = "amaze:runs:unanswered"  # zset, likewise, of interrupted runs that none followed
+LOST_RUNS = "amaze:runs:lost"  # zset, likewise, of the runs whose drivers died
+LAST_SEEN = "amaze:last-seen:"  # call: string, JSON of what became of a call whose driver had gone
 GRAPHS = "amaze:graphs"  # zset of graphs, by when they last ran or were registered
 GRAPH = "amaze:graph:"  # graph: string, its latest topology as JSON
 TOPOLOGY = "amaze:topology:"  # digest: string, a topology as some run had it
@@ -64,7 +69,7 @@ MEASURED = "amaze:measured"  # zset of queues, by when they last had a call
 TOTALS = "amaze:totals:"  # queue: hash of its counters, since the hash was made
 MINUTE = "amaze:minute:"  # "<minute since the epoch>:<queue>": hash of that minute's counters
 FAILURES = "amaze:failures"  # zset of causes of failure, by when they last occurred
-FAILURE = "amaze:failure:"  # cause: hash of v, count, first_at, run_id, graph_id and the last event
+FAILURE = "amaze:failure:"  # cause: hash of v, count, first_at, messages, and the last event
 LAST_BATCH = "amaze:logged:"  # process: string, the number of the last batch that it wrote
 SWEPT = "amaze:swept"  # string, there for a minute after a process looked for dead drivers' runs
 
@@ -85,6 +90,9 @@ PRIORITY_STEPS = (0, 3, 6, 9)
 
 KEEP_SECONDS = 3600
 """How long the keys of calls, processes and queues outlive their last use."""
+
+MODULE_SECONDS = 7 * 86_400
+"""How long a queue's module is remembered, for the command that starts its worker."""
 
 RECORD_VERSION = 1
 """The format of the run log's and the cache's records, which each holds as `v`."""

@@ -1,7 +1,5 @@
 """How graphs and nodes are named, and the queues that their names form."""
 
-import shlex
-
 from amaze.errors import ConfigurationError
 
 
@@ -22,10 +20,6 @@ def queue_name(graph_id: str, node_name: str) -> str:
 def split_queue(queue: str) -> tuple[str, str]:
     graph_id, _, node_name = queue.partition(".")
     return graph_id, node_name
-
-
-def worker_command(queue: str) -> str:
-    return f"celery -A workers worker -Q {shlex.quote(queue)}"
 
 
 def _check(what: str, name: object, *, forbidden: str) -> str:

@@ -38,6 +38,8 @@ class Outcome:
     """The version and the seconds under which the driver may cache the outcome."""
     drawn: Mapping[str, int] | None = None
     """How many numbers the handler drew from each counter that it shares with other calls."""
+    logged: bool = False
+    """The run log has the error already, from the node of the handler's graph that raised it."""
 
     @property
     def kind(self) -> Kind:

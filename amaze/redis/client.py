@@ -33,7 +33,7 @@ class BrokerClient:
         self.users = 0
         self.io = IoThread()
         self._lease = Lease(address.prefix)
-        self.id = self._lease.process
+        self.id, self.clock = self._lease.process, self._lease.clock
         self.commands = CommandQueue(self.io.loop, address, self._lease.caller)
         self.blobs = BlobStore(self)
         self._tasks: list[PeriodicTask] = []

@@ -1,11 +1,13 @@
 """A process's two signs of life: a key that it renews, and a subscription that dies with it."""
 
 import asyncio
+import time
 import uuid
 
 from amaze import settings
 from amaze.protocol import keys
 from amaze.redis import scripts
+from amaze.redis.clock import Clock
 from amaze.redis.commands import CommandQueue
 from amaze.redis.inbox import InboxReader
 from amaze.redis.periodic import TICK
@@ -21,6 +23,7 @@ class Lease:
         """The process has been out of touch with Redis, which may have lost writes meanwhile."""
         self.connection: Connection | None = None
         """It outlasts an outage, as others take a lost subscription for this process's death."""
+        self.clock = Clock()
         self._channel = keys.ALIVE + self.process
         self._renewal = scripts.RENEW.source(prefix).sha
         self._back_since = 0
@@ -69,4 +72,7 @@ class Lease:
 
     async def _renew(self, connection: Connection, inbox: InboxReader) -> list[int]:
         arguments = (*self.caller(), self._own_timeout_ms, inbox.first_unread())
-        return await connection.ask("EVALSHA", self._renewal, 0, *arguments)  # type: ignore[no-any-return]
+        asked_at = time.time()
+        times: list[int] = await connection.ask("EVALSHA", self._renewal, 0, *arguments)
+        self.clock.compare(times[0] / 1000, asked_at)
+        return times

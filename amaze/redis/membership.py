@@ -3,7 +3,7 @@
 import contextlib
 import json
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from amaze.protocol.fields import from_values
 from amaze.protocol.names import split_queue
@@ -29,6 +29,29 @@ class WorkerStatus:
     @classmethod
     def from_entry(cls, entry: dict[str, Any]) -> "WorkerStatus":
         return from_values(cls, entry["worker"] | entry.get("health", {}))
+
+
+class RunningCalls(NamedTuple):
+    """The calls of one queue that a worker is running."""
+
+    calls: int
+    oldest_id: str
+    oldest_seconds: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What a worker is doing. The first release's workers don't say."""
+
+    stopping: bool
+    running: dict[str, RunningCalls]
+
+    @classmethod
+    def from_entry(cls, entry: dict[str, Any]) -> "Activity | None":
+        if not (activity := entry.get("activity")):
+            return None
+        running = {queue: RunningCalls(*each[:3]) for queue, each in activity["running"].items()}
+        return cls(activity["stopping"], running)
 
 
 @dataclass(frozen=True)

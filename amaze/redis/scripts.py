@@ -26,7 +26,7 @@ def _read(name: str) -> str:
     return re.sub(r"(?m)^ *--.*\n", "", source)
 
 
-_PRELUDE = [part for name in ("prelude", "budget", "runs") for part in _read(name).split("\n\n")]
+_PRELUDE = [part for name in ("budget", "prelude", "runs") for part in _read(name).split("\n\n")]
 
 
 def _with_prelude(body: str) -> str:
@@ -77,11 +77,13 @@ RENEW = Script("renew")
 HOLD = Script("hold")
 SKIP = Script("skip")
 SURVEY = Script("survey", flags="no-writes")
+MEMBERS = Script("members", flags="no-writes")
 
 PUBLISH = Script("driver/publish", flags="")
 ADOPT = Script("driver/adopt")
 WATCH = Script("driver/watch")
 INSPECT = Script("driver/inspect")
+MODULE = Script("driver/module")
 TELL = Script("driver/tell")
 CANCEL = Script("driver/cancel")
 RELEASE = Script("driver/release")
@@ -119,6 +121,10 @@ RESCUE_RUNS = Script("runs/rescue")
 APPEND = Script("runlog/append", flags="")
 LOST_RUNS = Script("runlog/lost_runs", flags="no-writes")
 FAIL_RUNS = Script("runlog/fail_runs")
+ASK_TO_CANCEL = Script("runlog/ask_to_cancel")
+FIND_RUNS = Script("runlog/find_runs", flags="no-writes")
+WHEREABOUTS = Script("runlog/whereabouts", flags="no-writes")
+USAGE = Script("usage", flags="no-writes")
 
 LOOK_UP = Script("cache/look_up", flags="no-writes")
 REMEMBER = Script("cache/remember", flags="")

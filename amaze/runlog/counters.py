@@ -17,7 +17,7 @@ class Counters(Counter[str]):
             self["hits"] += 1
         elif event["event"] != "node-enter":
             self["calls"] += 1
-            self["errors"] += event["event"] == "node-error"
+            self["errors"] += event["event"] == "node-error" and "raised_in" not in event
             self["misses"] += "cache_miss" in event
             self["seconds"] += event["seconds"]
             self["wait"] += event["wait"]

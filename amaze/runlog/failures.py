@@ -3,13 +3,29 @@
 import hashlib
 import re
 import traceback
-from typing import Any
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 from langgraph.errors import NodeTimeoutError
 
 from amaze.errors import AmazeGraphError, InvalidStatePatch, RemoteNodeInvokeError
 from amaze.protocol.codec.exceptions import text_of, without_credentials
 from amaze.protocol.codec.preview import clipped
+
+_FRAME = re.compile(r'(?m)^[ |]+File "(.*)", line (\d{1,9}), in (.*)$')
+_PACKAGE = re.compile(r"/(?:site|dist)-packages/([^/]+)")
+_FRAMEWORK = re.compile(
+    r"^<frozen |/lib(64)?/python3\.\d+t?/(?!(site|dist)-packages/)"
+    r"|-packages/(amaze|langgraph|langchain|langchain_core|langsmith)/"
+    r"|/amaze/(driver|handlers|protocol|redis|runlog|runs|tracing|worker)/"
+)
+
+
+class Place(NamedTuple):
+    file: str
+    """Without its folder, which differs between machines."""
+    line: int
+    function: str
 
 
 def kind_of(error: BaseException) -> str:
@@ -34,8 +50,38 @@ def details(error: BaseException) -> dict[str, Any]:
     }
 
 
-def cause_of(graph_id: str, event: dict[str, Any]) -> str:
-    """Failures of one node with one type, raised in one place, have one cause."""
-    place = re.findall(r'File ".*", line \d+, in .*', event["traceback"])[-1:]
-    parts = [graph_id, event.get("node_name"), event["error_type"], place]
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
+def is_routers(error: BaseException) -> bool:
+    """Whether a conditional edge raised it. LangGraph runs those as a part of their node."""
+    frames = traceback.walk_tb(error.__traceback__)
+    return any(frame.f_code.co_filename.endswith("graph/_branch.py") for frame, _ in frames)
+
+
+def entry(graph_id: str, event: dict[str, Any]) -> dict[str, str]:
+    """A failure for the list of causes. Those of one node, type and place have one cause."""
+    places = [(place.file, place.line) for place in users_places(event["traceback"])]
+    where = [graph_id, event.get("path"), event.get("node_name"), event.get("queue"), places]
+    return {
+        "graph_id": graph_id,
+        "cause": _digest([*where, event["error_type"]]),
+        "message_id": _digest(event["error"]),
+        "error": clipped(event["error"], 500),
+    }
+
+
+def users_places(text: str) -> list[Place]:
+    """The lines of the user's own code in a traceback, the outermost first."""
+    frames = _FRAME.findall(text.rpartition("\nTraceback (most recent call last):")[2])
+    frames = [frame for frame in frames if not _FRAMEWORK.search(frame[0])]
+    # The user's code may be installed as a package too. It is what the frameworks called first.
+    packages = [found[1] if (found := _PACKAGE.search(path)) else "" for path, _, _ in frames]
+    own = "" if "" in packages else next(iter(packages), "")
+    places = (
+        Place(PurePath(path).name, int(line), function)
+        for (path, line, function), package in zip(frames, packages, strict=True)
+        if package == own
+    )
+    return list(dict.fromkeys(places))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]

@@ -13,21 +13,28 @@ from uuid import UUID
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.errors import GraphBubbleUp, GraphDrained, GraphInterrupt
+from langgraph.types import Command, Interrupt
 from pydantic_core import to_json
 
 from amaze import settings
 from amaze.errors import AmazeGraphError
 from amaze.protocol import keys
+from amaze.protocol.codec.exceptions import text_of
 from amaze.protocol.codec.preview import ID_LENGTH, clipped, preview
 from amaze.redis import clients
 from amaze.redis.client import BrokerClient
 from amaze.runlog import failures
+from amaze.runlog.run import CancelledFromDashboard, Run
 from amaze.runlog.topology import Topology
-from amaze.runlog.writer import Run, RunLogWriter
+from amaze.runlog.writer import RunLogWriter
 
 continued: ContextVar["Recorder | None"] = ContextVar("amaze_recorder", default=None)
 """On a worker, the recorder for the graphs that a handler runs."""
 register_configure_hook(continued, inheritable=True)
+
+_CANCELLATIONS = asyncio.CancelledError, GeneratorExit, KeyboardInterrupt, CancelledFromDashboard
+
+_ErrorId = tuple[type, int, int]
 
 
 @dataclass(slots=True)
@@ -35,10 +42,16 @@ class Step:
     """One try at a node. All its events get `facts`, and the last gets `results` too."""
 
     facts: dict[str, Any]
+    namespace: str
+    """The same for each try at a task. That of a step within it starts with it."""
     began: float
     state: Any
     entered: bool = False
     cached: bool = False
+    has_returned: bool = False
+    """Its call has returned, so an error that follows is not the worker's."""
+    error_is_logged: bool = False
+    """By the worker, for a node of the graph that its handler ran."""
     results: dict[str, Any] = field(default_factory=dict)
 
 
@@ -63,9 +76,18 @@ class Recorder(GraphCallbackHandler):
         self._root: UUID | None = None
         self._client: BrokerClient | None = None
         self._questions: list[Any] | None = None
-        self._node_errors: set[tuple[type, int]] = set()
-        """The type and id of each error that a node reported. The errors themselves hold state."""
+        self._asked: dict[str, list[Interrupt]] = {}
+        """By namespace, the interrupts that steps raised and that nothing has dealt with."""
+        self._node_errors: dict[_ErrorId, str] = {}
+        """For each error that a step reported, that step's namespace."""
+        self._failed_tries: dict[str, str] = {}
+        """By namespace, the `task` of a first try that failed."""
         self._add: Callable[[Run, dict[str, Any]], None] = lambda run, event: None
+
+    @property
+    def raise_error(self) -> bool:  # type: ignore[override]
+        """LangChain swallows a callback's error, but that is how a cancelled run's nodes stop."""
+        return self.run.is_cancelled
 
     @contextlib.contextmanager
     def continuing(self, run_id: str, trace_id: str) -> Iterator[None]:
@@ -93,6 +115,7 @@ class Recorder(GraphCallbackHandler):
             self._root = run_id
             self._start_run(inputs, metadata or {})
         elif metadata and is_node(kwargs.get("name"), tags or [], metadata):
+            self.run.check()
             facts = {
                 "node_name": metadata["langgraph_node"],
                 "step": metadata["langgraph_step"],
@@ -101,13 +124,23 @@ class Recorder(GraphCallbackHandler):
             if "|" in (namespace := metadata["langgraph_checkpoint_ns"]):
                 parts = (part.partition(":")[0] for part in namespace.split("|")[:-1])
                 facts["path"] = [part for part in parts if not part.isdigit()]
+            # The path of a `Send`'s task has its place in the list, where others have a name.
+            match metadata.get("langgraph_path"):
+                case (_, int(place), *_):
+                    facts["send"] = place
+            if namespace in self._failed_tries:
+                facts["retry_of"] = self._failed_tries[namespace]
             state = preview(inputs) if self._mode == "state" else None
-            step = self.steps[run_id] = Step(facts, time.time(), state)
+            step = self.steps[run_id] = Step(facts, namespace, time.time(), state)
             if facts["node_name"] not in self.remote:
                 self.enter(step)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if step := self.steps.pop(run_id, None):
+            for namespace in [
+                each for each in list(self._asked) if each.startswith(step.namespace)
+            ]:
+                self._asked.pop(namespace, None)
             update = {"update": preview(outputs)} if self._mode == "state" else {}
             self._leave(step, "node-exit", {"status": "done", **update})
         elif run_id == self._root:
@@ -116,15 +149,40 @@ class Recorder(GraphCallbackHandler):
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         step = self.steps.pop(run_id, None)
         if step and (ending := benign(error)):
+            if isinstance(error, GraphInterrupt):
+                self._asked[step.namespace] = [i for i in error.args[0] if isinstance(i, Interrupt)]
             self._leave(step, "node-exit", ending)
         elif step:
-            self._node_errors.add((type(error), id(error)))
-            self._leave(step, "node-error", {"status": "failed", **failures.details(error)})
+            self._leave(step, "node-error", self._failure_of(step, error))
         elif run_id == self._root:
+            self._end_run(self._ending_by(error))
+
+    def has_logged(self, error: BaseException) -> bool:
+        return _id_of(error) in self._node_errors
+
+    def _failure_of(self, step: Step, error: BaseException) -> dict[str, Any]:
+        failure = {"status": "failed", **failures.details(error)}
+        reporter = self._node_errors.get(_id_of(error), "")
+        if step.error_is_logged or reporter.startswith(f"{step.namespace}|"):
+            failure["passed_on"] = True
+        elif failures.is_routers(error):
+            failure["raised_in"] = "router"
+        elif step.has_returned:
+            failure["raised_in"] = "driver"
+        self._node_errors[_id_of(error)] = step.namespace
+        self._failed_tries.setdefault(step.namespace, step.facts["task"])
+        return failure
+
+    def _ending_by(self, error: BaseException) -> dict[str, Any]:
+        if not (ending := benign(error)):
             # An error of the graph's own, such as its recursion limit, has no node to report it.
-            reported = (type(error), id(error)) in self._node_errors
-            describe = failures.summary if reported else failures.details
-            self._end_run(benign(error) or {"status": "failed", **describe(error)})
+            describe = failures.summary if self.has_logged(error) else failures.details
+            return {"status": "failed", **describe(error)}
+        if ending["status"] != "cancelled" or self.run.is_cancelled:
+            return ending
+        # A caller that leaves the stream at a question leaves the thread waiting for the answer.
+        asked = {each.id: each.value for step in list(self._asked.values()) for each in step}
+        return _interruption([*asked.values()] or self._questions) or ending
 
     def on_interrupt(self, event: GraphInterruptEvent) -> None:
         if event.run_id == self._root:
@@ -136,14 +194,17 @@ class Recorder(GraphCallbackHandler):
         elif self._client and self._root:
             self.on_chain_end(None, run_id=self._root)
 
-    def begin_call(self, id: UUID, name: str, input: Any, metadata: dict[str, Any]) -> None:
+    def begin_call(
+        self, id: UUID, name: str, kind: str, input: Any, metadata: dict[str, Any]
+    ) -> None:
         """Add a step for a call through `remote`, which ends as a node's does."""
-        facts: dict[str, Any] = {"node_name": name, "task": id.hex[-16:]}
+        facts: dict[str, Any] = {"node_name": name, "kind": kind, "task": id.hex[-16:]}
         if namespace := metadata.get("langgraph_checkpoint_ns"):
             parts = (part.partition(":")[0] for part in namespace.split("|"))
             facts["path"] = [part for part in parts if not part.isdigit()]
             facts["step"] = metadata.get("langgraph_step", 0)
-        self.steps[id] = Step(facts, time.time(), preview(input) if self._mode == "state" else None)
+        state = preview(input) if self._mode == "state" else None
+        self.steps[id] = Step(facts, f"{namespace or ''}|{id.int}", time.time(), state)
 
     def enter(self, step: Step) -> None:
         step.entered = True
@@ -151,6 +212,15 @@ class Recorder(GraphCallbackHandler):
         if step.state is not None:
             event["state"] = step.state
         self._add(self.run, event)
+
+    def adopt(self, step: Step, call_id: str) -> None:
+        """The step goes on with a call that a dead driver began."""
+        step.facts |= {"call_id": call_id, "adopted": True}
+        if "task" in step.facts:
+            facts = {name: value for name, value in step.facts.items() if name != "queue"}
+            self._add(
+                self.run, {"event": "node-adopt", "status": "running", "ts": time.time(), **facts}
+            )
 
     def _leave(self, step: Step, name: str, ending: dict[str, Any]) -> None:
         if step.cached:
@@ -179,11 +249,14 @@ class Recorder(GraphCallbackHandler):
                 "status": "running",
                 "driver": self._client.id,
                 "topology": run.topology.digest,
+                "can_cancel": "1",
             }
+            if inputs is None or isinstance(inputs, Command):
+                run.meta["continues"] = "1"
             if (thread_id := metadata.get("thread_id")) is not None:
                 run.meta["thread_id"] = clipped(thread_id, ID_LENGTH)
             if self.durable:
-                del run.meta["driver"]
+                del run.meta["driver"], run.meta["can_cancel"]
                 run.meta["attempt"] = str(self.durable[1])
             self._add(run, {"event": "run-start", "status": "running", "ts": now})
 
@@ -240,6 +313,11 @@ def given_id(name: str, inputs: Any, metadata: dict[str, Any]) -> str | None:
     return clipped(given, ID_LENGTH) if given else None
 
 
+def _id_of(error: BaseException) -> _ErrorId:
+    """The error itself holds state, and a later error may get its address."""
+    return type(error), id(error), hash(text_of(error))
+
+
 def _interruption(questions: list[Any] | None) -> dict[str, Any] | None:
     if questions is None:
         return None
@@ -252,8 +330,8 @@ def benign(error: BaseException) -> dict[str, Any] | None:
         return _interruption([getattr(each, "value", each) for each in error.args[0]])
     if isinstance(error, GraphDrained):
         return _interruption([])
+    if isinstance(error, _CANCELLATIONS):
+        return {"status": "cancelled"}
     if isinstance(error, GraphBubbleUp):
         return {"status": "done"}
-    if isinstance(error, asyncio.CancelledError | GeneratorExit | KeyboardInterrupt):
-        return {"status": "cancelled"}
     return None

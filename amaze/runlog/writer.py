@@ -5,7 +5,6 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakSet
 
@@ -13,6 +12,7 @@ from pydantic_core import from_json, to_json
 
 from amaze import settings
 from amaze.protocol import keys
+from amaze.protocol.inbox import InboxKind, InboxMessage
 from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
 from amaze.redis.periodic import PeriodicTask
@@ -20,7 +20,7 @@ from amaze.runlog import failures
 from amaze.runlog.backlog import Backlog
 from amaze.runlog.counters import Counters
 from amaze.runlog.lost import LostRunSweeper
-from amaze.runlog.topology import Topology
+from amaze.runlog.run import Run
 from amaze.settings import log
 
 BACKLOG_BYTES = 64 * 2**20
@@ -29,15 +29,6 @@ _MOST_UNANSWERED = 2
 """Batches. Calls share the connection, and while Redis is slow, events wait in the backlog."""
 _SOON = 0.05
 _TOPOLOGY_EVERY = 60
-
-
-@dataclass(eq=False, slots=True, weakref_slot=True)
-class Run:
-    id: str
-    """Empty for a call outside any recorded run, which is only counted."""
-    topology: Topology
-    meta: dict[str, str] = field(default_factory=dict)
-    """Empty in a worker, which only adds events to its driver's run."""
 
 
 class RunLogWriter(PeriodicTask):
@@ -76,13 +67,20 @@ class RunLogWriter(PeriodicTask):
         self._write_some()
         self._sweeper.sweep_if_due()
 
+    def receive(self, message: InboxMessage) -> None:
+        if message.kind == InboxKind.CANCEL_RUN:
+            for run in list(self._running):
+                if run.id == message.to:
+                    run.cancel()
+
     def flush(self) -> None:
         while self._backlog:
             self._write_oldest()
 
     def _write_early(self) -> None:
         self._hurried = False
-        if not self._client.is_down:
+        # A client that has yet to connect doesn't know Redis's clock. Its first tick will write.
+        if not self._client.is_down and self._client.clock.offset is not None:
             self._write_some()
 
     def _write_some(self) -> None:
@@ -101,19 +99,21 @@ class RunLogWriter(PeriodicTask):
         self._unanswered += 1
 
     def _batch(self, entries: list[tuple[Run, bytes]], restated: Iterable[Run] = ()) -> bytes:
-        now, keep = time.time(), self._retention["keep"]
+        offset = self._client.clock.offset or 0
+        now, keep = time.time() + offset, self._retention["keep"]
         runs: dict[Run, dict[str, Any]] = {
-            run: {"id": run.id, "events": [], "meta": run.meta} for run in restated
+            run: {"id": run.id, "events": [], "meta": _meta(run, offset)} for run in restated
         }
         counters: dict[str, Counters] = defaultdict(Counters)
         graphs, failed = [], []
         for run, data in entries:
-            text, event = data.decode(), from_json(data)
+            event = from_json(data)
+            text = (to_json(_shifted(event, offset)) if offset else data).decode()
             part = runs.get(run) or runs.setdefault(run, {"id": run.id, "events": []})
             part["events"].append(text)
             shape = run.topology
             if event["event"] in ("run-start", "run-end"):
-                part["meta"] = run.meta
+                part["meta"] = _meta(run, offset)
                 if event["event"] == "run-start":
                     self._running.add(run)
                 else:
@@ -126,11 +126,9 @@ class RunLogWriter(PeriodicTask):
                     )
             if "queue" in event:
                 counters[event["queue"]].count(event)
-            if "traceback" in event:
-                cause = failures.cause_of(shape.graph_id, event)
-                failed.append(
-                    {"cause": cause, "run_id": run.id, "graph_id": shape.graph_id, "event": text}
-                )
+            if "traceback" in event and "passed_on" not in event:
+                failure = failures.entry(shape.graph_id, event)
+                failed.append(failure | {"run_id": run.id, "event": text})
         return to_json(
             {
                 "v": keys.RECORD_VERSION,
@@ -156,3 +154,15 @@ class RunLogWriter(PeriodicTask):
         if not self._warned:
             self._warned = True
             log.warning("Part of the run log could not be written (%s). Runs go on.", reason)
+
+
+def _shifted(event: dict[str, Any], offset: float) -> dict[str, Any]:
+    """The log's times are by Redis's clock, so that those of different machines line up."""
+    takeovers = [moment + offset for moment in event.get("takeovers", ())]
+    return event | {"ts": event["ts"] + offset} | ({"takeovers": takeovers} if takeovers else {})
+
+
+def _meta(run: Run, offset: float) -> dict[str, str]:
+    meta = run.meta
+    times = ("started_at", "ended_at") if offset else ()
+    return meta | {name: repr(float(meta[name]) + offset) for name in times if name in meta}

@@ -62,6 +62,7 @@ class Claim:
         """See `Job.keeps_chunks`."""
         self._client = client
         self._number = number
+        self._worker = attempt.info.worker
         self._attempt: Attempt | None = attempt
         self._claimed: ClaimedJob | None = None
         self._unsent: deque[Frame] = deque()
@@ -85,7 +86,8 @@ class Claim:
             refusal.set_result(None)
             return refusal
         reply = self._client.commands.run(
-            scripts.CLAIM, self.call_id, self._number, self.token, self.queue, *self.limits
+            scripts.CLAIM,
+            *(self.call_id, self._number, self.token, self.queue, *self.limits, self._worker),
         )
         reply.add_done_callback(self._on_claim_reply)
         return reply

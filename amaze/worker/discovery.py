@@ -2,28 +2,21 @@
 
 import importlib
 import sys
-import tomllib
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from amaze import settings
 from amaze.errors import ConfigurationError
-from amaze.handlers import registry
+from amaze.handlers import modules, registry
 from amaze.handlers.registry import Registration
 from amaze.protocol.job import GRAPH
 from amaze.protocol.names import queue_name, split_queue
-
-_HOW_TO_NAME_MODULES = (
-    "Name the modules that hold the handlers with -I, in AMAZE_NODES, or as "
-    'nodes = ["my_module"] under [tool.amaze] in pyproject.toml.'
-)
 
 
 def import_handlers(given: Sequence[str]) -> None:
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
-    for module in given or settings.node_modules() or configured_modules(Path("pyproject.toml")):
+    for module in given or modules.configured():
         if "/" in module or (module.endswith(".py") and Path(module).is_file()):
             raise ConfigurationError(
                 f"{module} is a path. Name the module as you would import it, without / or .py."
@@ -34,29 +27,11 @@ def import_handlers(given: Sequence[str]) -> None:
             raise ConfigurationError(_import_failure(module, error)) from None
 
 
-def configured_modules(pyproject: Path) -> list[str]:
-    try:
-        document = tomllib.loads(pyproject.read_text(encoding="utf-8-sig"))
-        modules = document.get("tool", {}).get("amaze", {}).get("nodes", [])
-    except FileNotFoundError:
-        return []
-    except UnicodeError:
-        raise ConfigurationError(f"{pyproject} is not UTF-8, which TOML requires.") from None
-    except (OSError, ValueError, AttributeError) as error:
-        raise ConfigurationError(f"Could not read [tool.amaze] in {pyproject}: {error}") from None
-    modules = modules.split(",") if isinstance(modules, str) else modules
-    if not isinstance(modules, list) or not all(isinstance(name, str) for name in modules):
-        raise ConfigurationError(
-            f"nodes in {pyproject} is no list of names. {_HOW_TO_NAME_MODULES}"
-        )
-    return [name.strip() for name in modules if name.strip()]
-
-
 def handlers_for(queues: Sequence[str]) -> dict[str, Registration]:
     """The handler of each of `queues`, or of every queue that has one."""
     entries = registry.registrations()
     if not entries:
-        raise ConfigurationError(f"The worker has no handlers. {_HOW_TO_NAME_MODULES}")
+        raise ConfigurationError(f"The worker has no handlers. {modules.HOW_TO_NAME}")
     exact = {str(entry): entry for entry in entries if entry.graph_id}
     loose = {entry.node_name: entry for entry in entries if not entry.graph_id}
     if not queues and loose:
@@ -77,7 +52,7 @@ def handlers_for(queues: Sequence[str]) -> dict[str, Registration]:
 def _import_failure(module: str, error: Exception) -> str:
     missing = isinstance(error, ModuleNotFoundError) and error.name
     if missing and f"{module}.".startswith(f"{missing}."):
-        return f"There is no module {module} in {Path.cwd()} or on the path. {_HOW_TO_NAME_MODULES}"
+        return f"There is no module {module} in {Path.cwd()} or on the path. {modules.HOW_TO_NAME}"
     if isinstance(error, ConfigurationError):
         return f"Could not import the handlers in {module}: {error}"
     report = traceback.TracebackException.from_exception(error)

@@ -7,7 +7,7 @@ from typing import Any
 from amaze.protocol.codec import VERSION
 from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
-from amaze.redis.membership import WorkerStatus
+from amaze.redis.membership import Activity, WorkerStatus
 from amaze.redis.periodic import PeriodicTask
 
 
@@ -16,14 +16,16 @@ class Heartbeat(PeriodicTask):
         self,
         client: BrokerClient,
         status: Callable[[], WorkerStatus],
+        activity: Callable[[], Activity],
         nodes: dict[str, dict[str, Any]],
         consuming: Callable[[], list[str]],
     ) -> None:
         self._client = client
         self._consuming = consuming
         self._status = status
+        self._activity = activity
         self._nodes = nodes
-        self._announced: WorkerStatus | None = None
+        self._announced: tuple[WorkerStatus, Activity] | None = None
         self._entry = ""
 
     def announce(self) -> None:
@@ -31,9 +33,11 @@ class Heartbeat(PeriodicTask):
         self._client.io.submit(self.tick())
 
     async def tick(self, *, resync: bool = False) -> None:
-        if (status := self._status()) != self._announced:
+        status, activity = self._status(), self._activity()
+        if (status, activity) != self._announced:
             entry = {"version": VERSION, **status.to_entry(), "nodes": self._nodes}
-            self._announced, self._entry = status, json.dumps(entry)
+            self._entry = json.dumps(entry | {"activity": vars(activity)})
+            self._announced = status, activity
         queues = self._consuming()
         left = [queue for queue in self._nodes if queue not in queues]
         await self._client.commands.run(

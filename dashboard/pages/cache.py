@@ -1,5 +1,6 @@
 """Each cached node's hit rate and entries, and the button that clears them."""
 
+import math
 from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
@@ -22,7 +23,7 @@ class Row(NamedTuple):
 
 
 @router.get("/cache")
-def show(request: Request, node: str = "") -> Response:
+def show(request: Request, node: str = "", page: Annotated[int, Query(ge=1)] = 1) -> Response:
     served = [each.queue for each in admin.nodes()]
     with admin.records() as records:
         cache, totals = records.cache, records.traffic.totals()
@@ -32,12 +33,26 @@ def show(request: Request, node: str = "") -> Response:
         ]
         rows = [row for row in rows if row.ttl or row.entries]
         chosen = next((row for row in rows if node in ("", row.queue)), None)
-        entries = cache.latest(chosen.queue, _SIZE) if chosen else []
-    return rendering.page(request, "cache", rows=rows, chosen=chosen, entries=entries)
+        pages = max(math.ceil(chosen.entries / _SIZE), 1) if chosen else 1
+        page = min(page, pages)
+        return rendering.page(
+            request,
+            "cache",
+            now=records.now(),
+            rows=rows,
+            chosen=chosen,
+            page=page,
+            pages=pages,
+            entries=cache.latest(chosen.queue, _SIZE, skip=(page - 1) * _SIZE) if chosen else [],
+            version=chosen and cache.version(chosen.queue),
+            usage=records.cache_usage(),
+        )
 
 
 @router.post("/cache")
-def clear(clear: Annotated[str, Query(min_length=1)]) -> Response:
+def clear(request: Request, clear: Annotated[str, Query(min_length=1)]) -> Response:
+    back = links.to("/cache", node=clear)
+    request.state.attempted = "clear the cache", back
     with admin.records() as records:
         records.cache.clear(clear)
-    return RedirectResponse(links.to("/cache", node=clear), 303)
+    return RedirectResponse(back, 303)

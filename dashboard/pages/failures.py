@@ -18,4 +18,5 @@ def show(request: Request, page: Annotated[int, Query(ge=1, le=1000)] = 1) -> Re
     with admin.records() as records:
         causes = records.failures.latest(_SIZE, skip=(page - 1) * _SIZE)
         more = records.failures.count() > page * _SIZE
-    return rendering.page(request, "failures", causes=causes, page=page, more=more)
+        now = records.now()
+    return rendering.page(request, "failures", now=now, causes=causes, page=page, more=more)

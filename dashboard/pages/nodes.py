@@ -1,6 +1,5 @@
 """The front page: each node's workers, queue and recent calls."""
 
-import time
 from dataclasses import dataclass
 
 from fastapi import APIRouter, Request, Response
@@ -12,11 +11,15 @@ from .. import rendering
 router = APIRouter()
 
 _MINUTES = 15
+_LONG_WAIT = 5
+_MANY_WAITING = 50
 
 
 @dataclass(frozen=True)
 class Row:
     node: admin.NodeStatus
+    members: list[admin.Member]
+    """The workers that have its handler, also those that take no more of its calls."""
     minutes: list[admin.Tally]
     total: admin.Tally
     rate: float
@@ -26,30 +29,64 @@ class Row:
     def stranded(self) -> bool:
         return bool(self.node.depth) and not self.node.workers
 
+    @property
+    def backed_up(self) -> bool:
+        is_behind = self.node.depth >= _MANY_WAITING or (self.node.oldest_wait or 0) >= _LONG_WAIT
+        return is_behind and not self.stranded
+
+    @property
+    def kind(self) -> str | None:
+        return next((member.kinds[self.node.queue] for member in self.members), None)
+
+    @property
+    def running(self) -> int:
+        return sum(member.calls_of(self.node.queue) for member in self.members)
+
+    @property
+    def stopping(self) -> int:
+        return sum(member.stopping for member in self.members)
+
+    @property
+    def is_limited(self) -> bool:
+        return any(self.node.queue in member.limited for member in self.members)
+
 
 @router.get("/")
 def show(request: Request) -> Response:
     nodes = {node.queue: node for node in admin.nodes()}
     with admin.records() as records:
         recent, runs = records.traffic.by_minute(_MINUTES), records.runs.counts()
-    rows = [_row(queue, nodes.get(queue), recent.get(queue)) for queue in sorted({*nodes, *recent})]
-    rows.sort(key=lambda row: not row.stranded)
+        members, now = records.fleet.members(), records.now()
+        unserved = (queue for queue, node in nodes.items() if not node.workers)
+        commands = {queue: records.fleet.worker_command(queue) for queue in unserved}
+    busy = (queue for member in members for queue in member.running or ())
+    rows = [
+        _row(nodes.get(queue) or admin.NodeStatus.idle(queue), members, recent.get(queue), now)
+        for queue in sorted({*nodes, *recent, *busy})
+    ]
+    rows.sort(key=lambda row: (not row.stranded, not row.backed_up))
     return rendering.page(
         request,
         "nodes",
         rows=rows,
         runs=runs,
+        members=members,
+        commands=commands,
         minutes=_MINUTES,
         total=sum((row.total for row in rows), admin.Tally()),
-        workers=len({worker for node in nodes.values() for worker in node.workers}),
     )
 
 
-def _row(queue: str, node: admin.NodeStatus | None, minutes: list[admin.Tally] | None) -> Row:
-    node = node or admin.NodeStatus.idle(queue)
+def _row(
+    node: admin.NodeStatus,
+    members: list[admin.Member],
+    minutes: list[admin.Tally] | None,
+    now: float,
+) -> Row:
     minutes = minutes or [admin.Tally()] * _MINUTES
     total = admin.Tally()
     for minute in minutes:
         total.update(minute)
-    still_in_view = 1 - time.time() % 60 / 60
-    return Row(node, minutes, total, minutes[-1]["calls"] + minutes[-2]["calls"] * still_in_view)
+    still_in_view = 1 - now % 60 / 60
+    rate = minutes[-1]["calls"] + minutes[-2]["calls"] * still_in_view
+    return Row(node, [each for each in members if node.queue in each.kinds], minutes, total, rate)

@@ -12,32 +12,52 @@ from .. import links, rendering
 router = APIRouter()
 
 _SIZE = 50
+_FILTERS = (*admin.STATUSES, admin.UNANSWERED)
+_MOST_EVENTS_READ = 10_000
 
 
 @router.get("/runs")
 def show(
     request: Request,
-    status: Annotated[str, Query(pattern=f"^({'|'.join(admin.STATUSES)})?$")] = "",
+    status: Annotated[str, Query(pattern=f"^({'|'.join(_FILTERS)})?$")] = "",
     graph: str = "",
     thread: str = "",
     run: str = "",
     before: Annotated[float | None, Query(allow_inf_nan=False, ge=0)] = None,
     before_run: str = "",
 ) -> Response:
-    if run := run.strip():
-        return RedirectResponse(links.run(run), 303)
-    filters = {"status": status, "graph": graph, "thread": thread}
     place = None if before is None else admin.Cursor(before, before_run)
     with admin.records() as records:
-        runs, older = records.runs.page(_SIZE, **filters, before=place)
-        counts, graphs = records.runs.counts(), records.graphs.ids()
-    return rendering.page(
-        request,
-        "runs",
-        runs=runs,
-        older=older,
-        paged=place is not None,
-        filters=filters,
-        counts=counts,
-        graphs=sorted({*graphs, graph} - {""}),
-    )
+        filters = {"status": status, "graph": graph, "thread": records.runs.thread_meant_by(thread)}
+        if sought := run.strip():
+            runs, older = records.runs.find(run, _SIZE), None
+            if len(runs) < 2:
+                return RedirectResponse(links.run(runs[0].run_id if runs else sought), 303)
+        else:
+            runs, older = records.runs.page(_SIZE, **filters, before=place)
+        return rendering.page(
+            request,
+            "runs",
+            now=records.now(),
+            runs=runs,
+            unserved=_unserved(records, runs),
+            older=older,
+            paged=place is not None,
+            filters=filters,
+            sought=sought,
+            counts=records.runs.counts(),
+            unanswered=records.runs.count_unanswered(),
+            usage=records.run_log_usage(),
+            graphs=sorted({*records.graphs.ids(), graph} - {""}),
+        )
+
+
+def _unserved(records: admin.Records, runs: list[admin.Run]) -> dict[str, list[str]]:
+    """By a running run's id, the queues with no worker in which its calls wait."""
+    running = [run.run_id for run in runs if run.status == "running"]
+    if not (stranded := running and {node.queue for node in admin.nodes() if not node.workers}):
+        return {}
+    latest = _MOST_EVENTS_READ // len(running)
+    return {
+        id: sorted(records.runs.awaited_queues(id, latest).intersection(stranded)) for id in running
+    }

@@ -1,6 +1,4 @@
-"""The live workers, and what each one serves."""
-
-from collections import defaultdict
+"""The live workers: what each one serves, and what it is running."""
 
 from fastapi import APIRouter, Request, Response
 
@@ -13,9 +11,6 @@ router = APIRouter()
 
 @router.get("/workers")
 def show(request: Request) -> Response:
-    queues = defaultdict(list)
-    for node in admin.nodes():
-        for worker in node.workers:
-            queues[worker].append(node.queue)
-    workers = sorted(queues.items(), key=lambda each: each[0].name)
-    return rendering.page(request, "workers", workers=workers)
+    with admin.records() as records:
+        members = records.fleet.members()
+    return rendering.page(request, "workers", members=members)

@@ -51,21 +51,22 @@ def of(graph: admin.Graph, every: list[Step], *, finished: bool) -> Picture | No
     fixed = set(graph.edges) - set(graph.conditional)
     # Edges are drawn in this order, so the path lies on top.
     edges = sorted({*graph.edges, *taken}, key=lambda edge: (edge in taken, edge))
-    texts = {name: (_label(name), _caption(name in graph.remote, ran[name])) for name in names}
+    texts = {
+        name: (formats.shorten(name, _LONGEST_NAME), _caption(name in graph.remote, ran[name]))
+        for name in names
+    }
     widths = {name: max(map(len, texts[name])) * _CHARACTER + 24 for name in names}
-    placed = layout.of({START: 48, **widths, END: 48}, sorted(edges))
+    # A graph may end by running out of nodes, and then no edge leads to its end.
+    terminals = [START, END] if any(END in edge for edge in edges) else [START]
+    placed = layout.of({START: 48, **widths, **dict.fromkeys(terminals, 48)}, sorted(edges), END)
     nodes = [
         Node(name, *texts[name], steps.status_of(ran[name]) if ran[name] else "idle", box)
         for name, box in placed.boxes.items()
         if name in texts
     ]
-    nodes += [Node(name, name.strip("_"), "", "end", placed.boxes[name]) for name in (START, END)]
+    nodes += [Node(name, name.strip("_"), "", "end", placed.boxes[name]) for name in terminals]
     drawn = [Edge(edge, placed.curves[edge], edge not in fixed, edge in taken) for edge in edges]
     return Picture(placed.width, placed.height, nodes, drawn)
-
-
-def _label(name: str) -> str:
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 1]}…"
 
 
 def _caption(remote: bool, ran: list[Step]) -> str:
@@ -77,4 +78,4 @@ def _caption(remote: bool, ran: list[Step]) -> str:
         return status if len(ran) == 1 else f"{count:,} of {len(ran):,} {status}"
     if len(ran) > 1:
         return f"{place} · {len(ran):,}\N{MULTIPLICATION SIGN}"
-    return f"{place} · {formats.duration(ran[0].total)}"
+    return f"{place} · {formats.duration(max(ran[0].total, ran[0].execution))}"

@@ -1,13 +1,14 @@
 """What a running run is waiting for."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from amaze import admin
 
+from .attempts import Places
 from .steps import Step
 
-_MOST_LOCATED = 500
 _ORDER = ("unserved", "lost", "held", "queued", "running", "local", "unknown")
 
 
@@ -18,17 +19,12 @@ class Holdup(NamedTuple):
     steps: list[Step]
     workers: list[str]
     node: admin.NodeStatus | None
+    dead: list[str]
+    """The workers that died under these steps' calls."""
+    command: str
 
 
-def locate(
-    records: admin.Records, open_calls: list[Step], listed: list[Step]
-) -> dict[str, admin.Whereabouts]:
-    """Where the oldest and the listed of the open calls are, by their ids."""
-    steps = open_calls[:_MOST_LOCATED] + [step for step in listed if step.status == "running"]
-    return records.runs.whereabouts([step.call_id for step in steps if step.call_id])
-
-
-def of(steps: list[Step], places: dict[str, admin.Whereabouts]) -> list[Holdup]:
+def of(records: admin.Records, steps: list[Step], places: Places) -> list[Holdup]:
     nodes = {node.queue: node for node in admin.nodes()}
     groups = defaultdict(list)
     for step in steps:
@@ -36,19 +32,24 @@ def of(steps: list[Step], places: dict[str, admin.Whereabouts]) -> list[Holdup]:
             groups[step.label, _state(step, places, nodes)].append(step)
     holdups = []
     for (_, state), group in groups.items():
-        located = (places[step.call_id] for step in group if step.call_id in places)
-        workers = sorted({place.worker for place in located if place.worker})
-        holdups.append(Holdup(state, group, workers, nodes.get(group[0].facts.get("queue", ""))))
+        located = [places[step.call_id] for step in group if step.call_id in places]
+        workers = _names(place.claim for place in located if place.claim)
+        dead = _names(each for place in located for each in place.lost if each.died)
+        queue = group[0].facts.get("queue", "")
+        command = records.fleet.worker_command(queue) if state == "unserved" else ""
+        holdups.append(Holdup(state, group, workers, nodes.get(queue), dead, command))
     return sorted(holdups, key=lambda holdup: _ORDER.index(holdup.state))
 
 
-def _state(
-    step: Step, places: dict[str, admin.Whereabouts], nodes: dict[str, admin.NodeStatus]
-) -> str:
+def _names(attempts: Iterable[admin.Attempt]) -> list[str]:
+    return sorted({attempt.worker for attempt in attempts if attempt.worker})
+
+
+def _state(step: Step, places: Places, nodes: dict[str, admin.NodeStatus]) -> str:
     if not step.call_id:
         return "local"
     state = places[step.call_id].state if step.call_id in places else "unknown"
     node = nodes.get(step.facts["queue"])
-    if state in ("queued", "held") and not (node and node.workers):
+    if state in ("queued", "held", "lost") and not (node and node.workers):
         return "unserved"
     return state if state in _ORDER else "unknown"

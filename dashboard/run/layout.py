@@ -30,9 +30,10 @@ class Layout(NamedTuple):
     """SVG paths."""
 
 
-def of(widths: dict[str, float], edges: list[admin.Edge]) -> Layout:
-    """The first node stands alone on the left, and the last on the right."""
-    ranks = _ranks(list(widths), edges)
+def of(widths: dict[str, float], edges: list[admin.Edge], last: str) -> Layout:
+    """The first node stands alone on the left, and `last`, if it is a node, on the right."""
+    ranks = _ranks([*dict.fromkeys([*widths, last])], edges)
+    ranks = {name: ranks[name] for name in widths}
     chains = {edge: _chain(edge, ranks) for edge in edges if edge[0] != edge[1]}
     columns = _columns(ranks, list(chains.values()))
     height = max(sum(map(_room, column)) for column in columns) + 2 * _MARGIN

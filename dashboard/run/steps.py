@@ -1,5 +1,6 @@
 """Pairs a run's events into steps."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from amaze import admin
@@ -8,10 +9,10 @@ _ENDINGS = {"node-exit": "done", "node-error": "failed", "cache-hit": "cached"}
 _EXITS = ("interrupted", "cancelled")
 _URGENCY = ("failed", "running", "interrupted", "abandoned", "cancelled", "done", "cached")
 
-EVENTS = ("run-start", "node-enter", *_ENDINGS, "run-end")
+EVENTS = ("run-start", "node-enter", "node-adopt", *_ENDINGS, "run-end")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Step:
     """One try at a node, local or remote. A retry is a step of its own, and a takeover is not."""
 
@@ -25,6 +26,9 @@ class Step:
     status: str
     facts: admin.Event
     """The event that ended it, over the one that began it."""
+    execution: float = 0
+    """For how long its code ran, in all its attempts. That of an adopted call may pass `total`."""
+    wait: float = 0
 
     @property
     def call_id(self) -> str | None:
@@ -35,15 +39,18 @@ class Step:
         return "path" in self.facts
 
     @property
-    def wait(self) -> float:
-        return float(self.facts.get("wait", 0))
+    def is_open_call(self) -> bool:
+        """Whether the log lacks its call's end, so that only Redis can say where that call is."""
+        return self.status in ("running", "abandoned") and "call_id" in self.facts
 
     @property
     def is_troubled(self) -> bool:
-        return self.status not in ("done", "cached") or "takeovers" in self.facts
+        marks = self.facts.keys() & {"takeovers", "adopted", "retry_of"}
+        return self.status not in ("done", "cached") or bool(marks)
 
 
 def of(events: list[admin.Event], until: float, *, running: bool) -> list[Step]:
+    """The times of a step with an open call are left for `attempts.fill_in`."""
     steps: list[Step] = []
     unended: dict[str, Step] = {}
     for event in events:
@@ -51,17 +58,17 @@ def of(events: list[admin.Event], until: float, *, running: bool) -> list[Step]:
         if name == "run-end":
             _abandon(list(unended.values()), event["ts"])
             unended.clear()
-        if not event.get("node_name") or not (name == "node-enter" or name in _ENDINGS):
+        if not event.get("node_name") or name not in EVENTS[1:-1]:
             continue
         # Events that were posted over HTTP have no task.
         task = event.get("task") or event["node_name"]
         if name == "node-enter" or task not in unended:
             unended[task] = _begin(len(steps) + 1, event, until)
             steps.append(unended[task])
-        if name != "node-enter":
-            step = unended.pop(task)
-            step.total, step.facts = event["ts"] - step.began, step.facts | event
-            step.status = event["status"] if event.get("status") in _EXITS else _ENDINGS[name]
+        if name == "node-adopt":
+            unended[task].facts = unended[task].facts | event
+        elif name != "node-enter":
+            _end(unended.pop(task), event)
     # A worker that died inside a subgraph never ended the nodes of that subgraph.
     live = {step.root for step in unended.values() if running and not step.nested}
     _abandon([step for step in unended.values() if step.root not in live], until)
@@ -69,8 +76,21 @@ def of(events: list[admin.Event], until: float, *, running: bool) -> list[Step]:
 
 
 def status_of(steps: list[Step]) -> str:
-    """The one that most needs a look."""
-    return min({step.status for step in steps}, key=_URGENCY.index)
+    """The one that most needs a look. A try that was made again has no say."""
+    latest = {
+        step.facts.get("retry_of") or step.facts.get("task", step.number): step for step in steps
+    }
+    return min({step.status for step in latest.values()}, key=_URGENCY.index)
+
+
+def tries(steps: list[Step]) -> dict[int, list[Step]]:
+    """By a step's number, all the tries at its task, where there are several."""
+    firsts = {step.facts["retry_of"] for step in steps if "retry_of" in step.facts}
+    groups = defaultdict(list)
+    for step in steps if firsts else ():
+        if (first := step.facts.get("retry_of") or step.facts.get("task")) in firsts:
+            groups[first].append(step)
+    return {step.number: group for group in groups.values() for step in group}
 
 
 def culprit(run: admin.Run, steps: list[Step]) -> Step | None:
@@ -82,9 +102,21 @@ def culprit(run: admin.Run, steps: list[Step]) -> Step | None:
 def _begin(number: int, event: admin.Event, until: float) -> Step:
     names = [*event.get("path", ()), event["node_name"]]
     began = event["ts"] - event.get("seconds", 0) - event.get("wait", 0)
-    return Step(number, " / ".join(names), names[0], began, until - began, "running", event)
+    total = max(until - began, 0)
+    execution = 0 if "call_id" in event else total
+    return Step(number, " / ".join(names), names[0], began, total, "running", event, execution)
+
+
+def _end(step: Step, event: admin.Event) -> None:
+    step.total, step.facts = max(event["ts"] - step.began, 0), step.facts | event
+    step.status = event["status"] if event.get("status") in _EXITS else _ENDINGS[event["event"]]
+    step.execution, step.wait = event.get("seconds", step.total), event.get("wait", 0)
+    if "lost" in event:
+        lost = sum(each["ended"] - each["began"] for each in event["lost"])
+        step.execution, step.wait = step.execution + lost, max(step.wait - lost, 0)
 
 
 def _abandon(steps: list[Step], moment: float) -> None:
     for step in steps:
-        step.status, step.total = "abandoned", moment - step.began
+        step.status, step.total = "abandoned", max(moment - step.began, 0)
+        step.execution = 0 if step.call_id else step.total

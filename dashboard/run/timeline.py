@@ -30,11 +30,13 @@ class Scale:
         width = round(max(self.at(start + seconds) - self.at(start), 0.4), 2)
         return min(self.at(start), 100 - width), width
 
-    def ticks(self) -> list[float]:
-        """Round numbers of seconds from the start, none so late that its label would be cut."""
+    def ticks(self, origin: float) -> list[float]:
+        """Round numbers of seconds from `origin`, none so late that its label would be cut."""
         days = math.ceil(self.span / 5 / 86_400) * 86_400
         gap = next((each for each in _ROUND_SPANS if each * 6 >= self.span), days)
-        return [gap * count for count in range(6) if gap * count < self.span * 0.9]
+        before = origin - self.start
+        ticks = (gap * (count - before // gap) for count in range(6))
+        return [tick for tick in ticks if before + tick < self.span * 0.9]
 
 
 class Lane(NamedTuple):
@@ -61,15 +63,15 @@ def lanes(every: list[Step], scale: Scale) -> list[Lane]:
 
 def _lane(label: str, group: list[Step], scale: Scale) -> Lane:
     under_way = _peaks([(step.began, step.began + step.total) for step in group], scale)
-    ended = [step for step in group if step.status != "running" or not step.call_id]
-    executing = _peaks([(step.began + step.wait, step.began + step.total) for step in ended], scale)
+    ran = [step for step in group if step.execution and step.wait < step.total]
+    executing = _peaks([(step.began + step.wait, step.began + step.total) for step in ran], scale)
     wait, peak = sum(step.wait for step in group), max(*under_way, 1)
     return Lane(
         label,
         len(group),
         sum(step.status == "failed" for step in group),
         wait / len(group),
-        (sum(step.total for step in group) - wait) / len(group),
+        sum(step.execution for step in group) / len(group),
         peak,
         _outline(under_way, peak),
         _outline(executing, peak),

@@ -4,10 +4,19 @@
 const main = document.querySelector("main");
 const indicator = document.querySelector("#live");
 let paused = false;
+let unreachable = false;
 
-function show(state) {
-  indicator.textContent = state;
-  indicator.className = state.toLowerCase();
+// An update would take the selection away.
+const isSelecting = () => !getSelection().isCollapsed;
+
+// The pill says "Live" only while what the page shows is current.
+function showState() {
+  let state = ["Live", "live"];
+  if (unreachable) state = ["Reconnecting", "reconnecting"];
+  else if ("outage" in main.dataset) state = ["Redis is down", "reconnecting"];
+  if (paused) state = ["Paused", "paused"];
+  else if (isSelecting()) state = ["Paused while text is selected", "paused"];
+  [indicator.textContent, indicator.className] = state;
 }
 
 function merge(old, fresh) {
@@ -15,7 +24,7 @@ function merge(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
-  if (old.matches("form:focus-within")) return;
+  if (old.matches("form[role=search]:focus-within")) return;
   for (const { name } of [...old.attributes]) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
@@ -62,25 +71,29 @@ async function update() {
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   const fresh = page.querySelector("main");
   if (!fresh) throw new Error(`The dashboard answered ${reply.status}.`);
-  if (paused) return;
+  unreachable = false;
+  if (paused || isSelecting()) return;
   merge(main, fresh);
   document.title = page.title;
-  show("Live");
 }
 
 async function keepUpdating() {
   while (Number(main.dataset.refresh)) {
     indicator.hidden = false;
+    showState();
     await new Promise((resolve) => setTimeout(resolve, main.dataset.refresh * 1000));
-    if (paused || document.hidden || !getSelection().isCollapsed) continue;
-    await update().catch(() => show("Reconnecting"));
+    if (paused || document.hidden || isSelecting()) continue;
+    await update().catch(() => (unreachable = true));
   }
+  indicator.hidden = true;
 }
 
 indicator.addEventListener("click", () => {
   paused = !paused;
-  show(paused ? "Paused" : "Live");
+  showState();
 });
+
+document.addEventListener("selectionchange", showState);
 
 document.addEventListener("click", async ({ target }) => {
   if (!target.matches("[data-copy]")) return;

@@ -36,7 +36,7 @@ def test_status_shows_workers_and_waiting_calls(amaze_cluster, start):
     assert header.split() == ["NODE", "WAITING", "OLDEST", "WORKERS"]
     assert clerk_row.split()[:4] == ["shop.clerk", "0", "-", "ada@shop"]
     assert porter_row.split()[:2] == ["shop.porter", "1"]
-    assert advice[-1].strip() == "celery -A workers worker -Q shop.porter"
+    assert advice[2].strip().startswith("celery -A workers worker -Q shop.porter -I ")
 
     clerk, porter = json.loads(as_json.output())["nodes"]
     assert clerk == {

@@ -1,21 +1,26 @@
+import contextlib
 import os
 import shutil
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from amaze.local.process import Process
 from amaze.testing import Cluster
-from tests.dashboard.serving import serving
+from tests.acceptance.command import free_port
+from tests.dashboard.serving import environment, serving
 from tests.records.logged_nodes import NODES, wait_for
 
 
 @pytest.fixture(scope="session")
 def site():
     with Cluster() as cluster:
-        cluster.start_worker(NODES)
-        with serving(cluster, AMAZE_FLOWER_URL="http://flower.invalid/") as client:
+        cluster.start_worker(NODES, "tests.dashboard.nodes", env={"CELERY_WORKER_TASK_EVENTS": "1"})
+        with serving(cluster, AMAZE_FLOWER_URL=f"http://127.0.0.1:{free_port()}/") as client:
             yield cluster, client
 
 
@@ -52,6 +57,31 @@ def ended(http):
 def background():
     with ThreadPoolExecutor() as pool:
         yield pool.submit
+
+
+@pytest.fixture
+def gate(tmp_path, background):
+    """The file that opens the gates. They open at the test's end, so that its runs can end."""
+    path = tmp_path / "open"
+    yield path
+    for name in ("open", "open-2"):
+        (tmp_path / name).touch()
+
+
+@pytest.fixture
+def shell(url, tmp_path):
+    """Runs a command word for word, in the test's folder."""
+    with contextlib.ExitStack() as started:
+
+        def shell(text, **variables):
+            path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+            log_file = tmp_path / f"{uuid.uuid4()}.log"
+            env = environment(url, PATH=path, **variables)
+            process = Process(text, ["sh", "-c", text], log_file=log_file, env=env, cwd=tmp_path)
+            started.callback(process.kill)
+            return process
+
+        yield shell
 
 
 # Playwright keeps an event loop running in this thread, which must end before other modules' tests.

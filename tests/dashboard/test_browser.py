@@ -18,7 +18,9 @@ def test_queue_without_a_worker_stands_out_with_its_command(page, url, run_id, b
     background(chain(url, "lonely", worker_wait=5).invoke, {}, named(run_id))
     for path in ("/", f"/runs/{run_id}"):
         page.goto(path)
-        expect(page.locator(".callout")).to_contain_text("celery -A workers worker -Q log.lonely")
+        expect(page.locator(".callout")).to_contain_text(
+            "celery -A workers worker -Q log.lonely -I <MODULE>"
+        )
 
 
 def test_runs_are_filtered_and_paged_in_the_url_and_show_questions(page, url, run_id, ended):
@@ -52,7 +54,7 @@ def test_run_shows_the_path_taken_and_a_traceback_by_keyboard(page, url, run_id,
     expect(step.locator("rect.waiting, rect.failed")).to_have_count(2)
     step.locator("summary").press("Enter")
     expect(step.get_by_text("raise ValueError")).to_be_visible()
-    expect(step.get_by_role("listitem")).to_have_text(f"Failed on {worker.name}.")
+    expect(step.get_by_role("listitem")).to_contain_text(f"Failed on {worker.name} for ")
 
 
 def test_live_run_misses_nothing_while_offline(page, url, run_id, background, ended, tmp_path):
@@ -96,12 +98,6 @@ def test_failures_are_grouped_by_cause(page, url, run_id):
     cause.locator("summary").click()
     cause.get_by_role("link", name="Latest run").click()
     expect(page.locator(".callout")).to_contain_text("ZeroDivisionError")
-
-
-def test_workers_link_to_flower(page, worker):
-    page.goto("/workers")
-    link = page.get_by_role("link", name=worker.name)
-    expect(link).to_have_attribute("href", f"http://flower.invalid/worker/{worker.name}")
 
 
 def test_cache_shows_entries_and_clears_a_node(page, url, run_id, ended):

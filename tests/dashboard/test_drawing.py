@@ -32,6 +32,12 @@ def test_any_graph_is_drawn_with_every_edge_and_no_node_on_another(edges):
         assert one.x != other.x or abs(one.y - other.y) >= one.height
 
 
+def test_end_is_drawn_only_where_an_edge_leads_to_it():
+    for edges in ({(START, "a")}, {(START, "a"), ("a", END)}):
+        picture = drawing.of(graph_of(edges), [], finished=False)
+        assert (END in {node.name for node in picture.nodes}) == (("a", END) in edges)
+
+
 def test_path_includes_both_edges_of_a_join_whose_branches_differ_in_length():
     edges = {(START, "a"), (START, "b"), ("b", "c"), ("a", "d"), ("c", "d"), ("d", END)}
     assert route.taken(graph_of(edges), ran("ab", "c", "d"), finished=True) == edges

@@ -6,6 +6,7 @@ import pytest
 
 from amaze import admin, settings
 from amaze.errors import ConfigurationError
+from amaze.handlers import modules
 from amaze.protocol import names
 from amaze.protocol.limits import Limits
 from amaze.redis import address
@@ -20,7 +21,7 @@ def no_settings(monkeypatch):
 
 def test_queue_name_splits_at_the_first_dot():
     assert names.split_queue(names.queue_name("g", "a.b c")) == ("g", "a.b c")
-    assert names.worker_command("g.a b").endswith("-Q 'g.a b'")
+    assert modules.worker_command("g.a b", "nodes").endswith("-Q 'g.a b' -I nodes")
 
 
 @pytest.mark.parametrize("graph_id", ["", None, "a.b", "a,b", " a", "a\nb"])

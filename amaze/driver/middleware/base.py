@@ -27,6 +27,9 @@ class Middleware:
     def after_publish(self, handle: CallHandle) -> None:
         """Called after each `before_publish`."""
 
+    def on_adoption(self, handle: CallHandle) -> None:
+        """Called when a dead driver's call has taken the place of the one that was published."""
+
     def before_takeover(self, call: "RemoteCall") -> None:
         """Called when an attempt is lost. Raise to end the call in the place of another attempt."""
 

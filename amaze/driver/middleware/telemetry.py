@@ -25,29 +25,41 @@ class CallTelemetry(Middleware):
     def __init__(self, recorder: Recorder, node_run_id: UUID | None, queue: str) -> None:
         self._recorder = recorder
         # A call from outside any node gets a step that is never written.
-        self._step = recorder.steps.get(node_run_id) or Step({}, 0, None, entered=True)
+        self._step = recorder.steps.get(node_run_id) or Step({}, "", 0, None, entered=True)
         self._step.facts["queue"] = queue
 
     def prepare(self, job: Job) -> Job:
+        self._recorder.run.check()
         return dataclasses.replace(job, run=(self._recorder.run.id, self._recorder.trace_id))
 
     def after_publish(self, handle: CallHandle) -> None:
         self._step.facts.setdefault("call_id", handle.id)
-        self._step.results["attempts"] = 1
+        self._recorder.run.add_call(handle)
         if not self._step.entered:
             self._recorder.enter(self._step)
+
+    def on_adoption(self, handle: CallHandle) -> None:
+        self._recorder.adopt(self._step, handle.id)
 
     def on_outcome(self, call: RemoteCall, outcome: Outcome) -> None:
         if outcome.worker is not None:
             self._step.results.update(worker=outcome.worker, seconds=outcome.seconds)
+        self._step.error_is_logged = outcome.logged
 
     def on_close(self, call: RemoteCall, error: BaseException | None) -> None:
-        self._step.results |= call.facts
-        if call.handle:
-            self._step.results["attempts"] = _attempts(call)
-            if not call.ended and (seconds := call.handle.seconds_running()) is not None:
-                self._step.results["seconds"] = seconds
-        self._step.cached = call.ended and not call.handle
+        results = self._step.results
+        results |= call.facts
+        if handle := call.handle:
+            self._recorder.run.calls.discard(handle)
+            results["attempts"] = _attempts(call)
+            if handle.lost:
+                results["lost"] = handle.lost
+            if not call.ended and (seconds := handle.seconds_running()) is not None:
+                results["seconds"] = seconds
+                if handle.worker and handle.worker_name:
+                    results["worker"] = handle.worker_name
+        self._step.cached = call.ended and not handle
+        self._step.has_returned = error is None
 
 
 class CallStep(CallTelemetry):
@@ -65,7 +77,7 @@ class CallStep(CallTelemetry):
         if recorder is None:
             recorder = Recorder(Topology(graph_id, frozenset(), "", ""), target.broker_url)
             recorder.open()
-        recorder.begin_call(self._id, name, job.input, metadata)
+        recorder.begin_call(self._id, name, job.kind, job.input, metadata)
         super().__init__(recorder, self._id, target.queue)
 
     def prepare(self, job: Job) -> Job:
@@ -90,6 +102,9 @@ class WholeRun(Middleware):
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
+
+    def after_publish(self, handle: CallHandle) -> None:
+        self._recorder.run.add_call(handle)
 
     def on_close(self, call: RemoteCall, error: BaseException | None) -> None:
         # A worker that was lost or cancelled has not reported the run's end.

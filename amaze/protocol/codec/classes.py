@@ -50,7 +50,7 @@ class ClassName(NamedTuple):
 
     @property
     def is_of_another_script(self) -> bool:
-        return self.module == MAIN and self.script != _script()
+        return self.module == MAIN and self.script != script_name()
 
     def __str__(self) -> str:
         return f"{self.script or self.module}.{self.qualname}"
@@ -63,7 +63,7 @@ _bases: dict[ClassName, type] = {}
 @functools.lru_cache(maxsize=1024)
 def name_of(cls: type) -> ClassName:
     shape = " ".join([base.__name__ for base in cls.__bases__] + field_names(cls))
-    script = _script() if cls.__module__ == MAIN else ""
+    script = script_name() if cls.__module__ == MAIN else ""
     return ClassName(
         cls.__module__,
         cls.__qualname__,
@@ -136,17 +136,18 @@ def _words(hint: Any) -> list[str]:
     return [str(getattr(hint, "__name__", "")).replace("UnionType", "Union")]
 
 
-def _script() -> str:
+def script_name() -> str:
+    """The name under which another process would import this one's `__main__`."""
     main = vars(sys.modules[MAIN])
     spec = main.get("__spec__")
     return str(spec.name) if spec else Path(main.get("__file__", "")).stem
 
 
 def _likely_modules(name: ClassName) -> Iterator[str]:
-    if name.script and name.script != _script():
+    if name.script and name.script != script_name():
         yield name.script
     yield name.module
-    if name.module == _script():
+    if name.module == script_name():
         yield MAIN
 
 

@@ -125,11 +125,64 @@ local function drop_outcome(call)
   redis.call('SET', result_of(call), string.sub(start, 1, at - 1) .. '}', 'PX', RESULT_KEEP)
 end
 
+-- The attempt that holds, or last held, a call's claim. Its times are in seconds, as the run log's.
+local function attempt_at(call)
+  local number, token, worker, began, ended = unpack(redis.call('HMGET',
+    record_of(call), 'attempt', 'token', 'worker', 'claimed_at', 'ended_at'))
+  if not worker or worker == '' then
+    -- Workers of the first release put no name in their claims.
+    local member = redis.call('GET', keys.MEMBER .. holder_of(token or ''))
+    worker = member and cjson.decode(member).worker.name or nil
+  end
+  return {number = tonumber(number), worker = worker,
+    began = (began or now) / 1000, ended = ended and ended / 1000 or nil}
+end
+
+-- A call's lost attempts, and last its running one. A dead worker's ends at its last sign of life.
+local function with_lost_attempt(call, token, died)
+  local lost, attempt = cjson.decode(redis.call('HGET', record_of(call), 'lost') or '[]'), attempt_at(call)
+  local renewed = died and renewal_of(holder_of(token)) or 0
+  attempt.died, attempt.ended = died, math.max((renewed > 0 and renewed or now) / 1000, attempt.began)
+  table.insert(lost, attempt)
+  return lost
+end
+
+-- Where a call is, and its attempts so far, for the run's page. Nil if it has no record.
+local function whereabouts(call)
+  local state, attempt, token, lost, adopted = unpack(redis.call('HMGET',
+    record_of(call), 'state', 'attempt', 'token', 'lost', 'adopted'))
+  if not state then return nil end
+  local found = {state = state, attempt = tonumber(attempt), adopted = adopted == '1',
+    lost = cjson.decode(lost or '[]')}
+  if state == 'running' and silence(holder_of(token)) then
+    found.state, found.lost = 'lost', with_lost_attempt(call, token, true)
+  elseif state == 'running' or state == 'done' then
+    found.claim = attempt_at(call)
+    found.failed = string.find(redis.call('GETRANGE', result_of(call), 0, 255), '"FAILURE"') ~= nil
+  end
+  return found
+end
+
+-- A dead driver cannot log how its call ended, so that is kept for as long as the run log is.
+local function keep_whereabouts(call)
+  local found, keep, key = whereabouts(call), redis.call('PTTL', keys.RUNS), keys.LAST_SEEN .. call
+  if not found or keep <= 0 then return end
+  if found.state == 'running' then found.claim.ended = now / 1000 end
+  if found.state ~= 'done' then found.state = 'discarded' end
+  local text = cjson.encode(found)
+  redis.call('SET', key, text, 'PX', keep)
+  account('run-log', {[key] = weight(#text + 3 * #key, 200)}, (now + keep) / 1000, keep)
+end
+
 -- Ends a call whose outcome nobody needs, or needs any longer.
 local function discard(call)
-  local state, queue, step, message, token, values, task, run = unpack(redis.call('HMGET',
-    record_of(call), 'state', 'queue', 'step', 'message', 'token', 'values', 'task', 'run'))
+  local state, queue, step, message, token, values, task, run, driver, adopted = unpack(redis.call(
+    'HMGET', record_of(call),
+    'state', 'queue', 'step', 'message', 'token', 'values', 'task', 'run', 'driver', 'adopted'))
   if not state then return end
+  if adopted or driver ~= me and driver ~= NOBODY and has_gone(driver) then
+    keep_whereabouts(call)
+  end
   if run then
     redis.call('SREM', keys.DURABLE_CALLS .. run, call)
     redis.call('UNLINK', keys.KEPT_FRAMES .. call)
@@ -183,9 +236,10 @@ local function join_run(call, run)
 end
 
 local function lose(call, driver, attempt, queue, token, reason)
-  redis.call('HSET', record_of(call), 'state', 'lost')
+  local lost = cjson.encode(with_lost_attempt(call, token, reason == 'lost'))
+  redis.call('HSET', record_of(call), 'state', 'lost', 'lost', lost, 'worker', '')
   redis.call('SREM', keys.RUNNING .. queue, token)
-  notify(driver, call, reason, attempt)
+  notify(driver, call, reason, attempt, '', lost)
 end
 
 -- How many more calls a node's limits allow at this moment.

@@ -13,13 +13,13 @@ from amaze import settings, tracing
 from amaze.cache.store import CacheDeclaration
 from amaze.protocol.job import GRAPH
 from amaze.redis import clients
-from amaze.redis.membership import WorkerStatus
+from amaze.redis.membership import Activity, WorkerStatus
 from amaze.settings import log
 from amaze.worker.attempt import ServedQueue
 from amaze.worker.celery import forks, options, pools, shutdown, startup
 from amaze.worker.celery.app import App, from_user
 from amaze.worker.celery.consumer import Consumer
-from amaze.worker.celery.request import TimeLimits
+from amaze.worker.celery.request import TimeLimits, running_calls
 from amaze.worker.celery.runs import DurableRuns
 from amaze.worker.celery.task import CallTask
 from amaze.worker.celery.watchdog import Watchdog
@@ -93,7 +93,9 @@ class Worker(worker.Worker):
         self._fetcher = Fetcher(client, consumer, self.slots, self._consuming_calls)
         self.slots.changed = self._fetcher.wake
         self._watchdog = Watchdog(client, self.pool)
-        self._heartbeat = Heartbeat(client, self._status, self._descriptors, self._consuming)
+        self._heartbeat = Heartbeat(
+            client, self._status, self._activity, self._descriptors, self._consuming
+        )
         for queue, served in self._served.items():
             client.singleton(OpenClaims).uphold(queue, served.limits)
         terms = {queue: entry.cache_terms for queue, entry in self._registrations.items()}
@@ -139,6 +141,9 @@ class Worker(worker.Worker):
         stuck = self._watchdog.stuck
         return WorkerStatus(self.hostname, os.getpid(), self._pool_name, self.calls_at_once, stuck)
 
+    def _activity(self) -> Activity:
+        return Activity(self.leaving, running_calls())
+
     def _consuming(self) -> list[str]:
         selected = self.app.amqp.queues.consume_from
         return [] if self.leaving else [queue for queue in self._served if queue in selected]
@@ -175,6 +180,8 @@ class Worker(worker.Worker):
                 "cache_ttl": entry.cache_ttl,
                 "limits": entry.limits._asdict(),
                 "fields": task.served.handler.fields,
+                "kind": entry.kind,
+                "module": entry.module,
             }
             self.app.register_task(task)
 

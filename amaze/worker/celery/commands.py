@@ -10,7 +10,7 @@ from celery.utils.functional import maybe_list
 from celery.worker import control
 from celery.worker.control import nok, ok
 
-from amaze.protocol.names import worker_command
+from amaze.handlers import modules, registry
 from amaze.worker.celery.pool import OneProcessPool
 from amaze.worker.celery.pools import PreforkPool
 from amaze.worker.celery.request import TimeLimits
@@ -126,7 +126,7 @@ def _tasks(state: Any) -> dict[str, CallTask]:
 def _not_served(state: Any, queue: str) -> Any:
     return nok(
         f"This worker was not started for {queue}, only for {', '.join(_tasks(state))}. "
-        f"To start one that is: {worker_command(queue)}"
+        f"To start one that is: {modules.worker_command(queue, registry.module_of(queue))}"
     )
 
 

@@ -2,11 +2,14 @@
 
 import math
 import time
+from collections import Counter
 from typing import Any, NamedTuple
 
 from celery.concurrency import prefork
 from celery.exceptions import Ignore
 from celery.worker import request, state
+
+from amaze.redis.membership import RunningCalls
 
 
 class TimeLimits(NamedTuple):
@@ -69,3 +72,15 @@ def active_requests() -> list[CallRequest]:
     """The attempts that run. For any thread: copying a set is atomic, and walking one is not."""
     found = (reference() for reference in state.active_requests.data.copy())
     return [each for each in found if isinstance(each, CallRequest)]
+
+
+def running_calls() -> dict[str, RunningCalls]:
+    """By queue, the attempts whose calls have not ended."""
+    now, found = time.monotonic(), {}
+    going = sorted(
+        (r for r in active_requests() if r.ended_at is None), key=lambda r: r.accepted_at
+    )
+    for queue, calls in Counter(each.name for each in going).items():
+        oldest = next(each for each in going if each.name == queue)
+        found[queue] = RunningCalls(calls, oldest.id, round(now - oldest.accepted_at, 1))
+    return found

@@ -1,16 +1,21 @@
 """Carries the driver's run log, trace and LangSmith run on into the handler."""
 
+import dataclasses
 from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
 from amaze import settings, tracing
 from amaze.protocol.job import Job
+from amaze.protocol.outcome import Outcome
 from amaze.runlog.recorder import Recorder
 from amaze.runlog.topology import Topology
 from amaze.tracing import smith
 from amaze.worker.middleware.base import Middleware
+
+_recorder: ContextVar[Recorder | None] = ContextVar("amaze_attempts_recorder", default=None)
 
 
 class SubgraphRunLog(Middleware):
@@ -21,8 +26,16 @@ class SubgraphRunLog(Middleware):
 
     def around(self, job: Job, config: RunnableConfig) -> AbstractContextManager[object]:
         if not job.run or settings.run_log() == "off":
+            _recorder.set(None)
             return nullcontext()
-        return Recorder(self._topology, None).continuing(*job.run)
+        _recorder.set(recorder := Recorder(self._topology, None))
+        return recorder.continuing(*job.run)
+
+    def on_outcome(self, outcome: Outcome) -> Outcome:
+        recorder, error = _recorder.get(), outcome.error
+        if recorder and error is not None and recorder.has_logged(error):
+            return dataclasses.replace(outcome, logged=True)
+        return outcome
 
 
 class SubgraphSpans(Middleware):

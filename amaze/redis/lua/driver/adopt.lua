@@ -5,6 +5,6 @@ if run and not is_claimed_by(run, claim) then return nil end
 local driver, adoptable, attempt, step, queued_at = unpack(redis.call('HMGET',
   record_of(call), 'driver', 'adoptable', 'attempt', 'step', 'queued_at'))
 if driver ~= me and (adoptable ~= '1' or not has_gone(driver)) then return nil end
-redis.call('HSET', record_of(call), 'driver', me)
+redis.call('HSET', record_of(call), 'driver', me, 'adopted', 1)
 if run then join_run(call, run) end
 return {tonumber(attempt), tonumber(step), tonumber(queued_at)}

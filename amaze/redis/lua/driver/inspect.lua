@@ -47,8 +47,9 @@ elseif state == 'running' then
     return lose(call, me, attempt, queue, token, 'lost')
   end
   if purpose == 'resync' then notify(worker, token, 'resync', attempt, call) end
-  local claimed_at = redis.call('HGET', record, 'claimed_at') or now
-  notify(me, call, 'claimed', attempt, worker, math.max(now - claimed_at, 0))
+  local claimed_at, name = unpack(redis.call('HMGET', record, 'claimed_at', 'worker'))
+  local milliseconds = math.max(now - (claimed_at or now), 0)
+  notify(me, call, 'claimed', attempt, worker, milliseconds .. ' ' .. (name or ''))
 elseif state == 'done' then
   local result = redis.call('GET', result_of(call))
   notify(me, call, result and 'stored' or 'missing', attempt, '', result)

@@ -19,35 +19,55 @@ local function index(key, score, member)
 end
 
 local function unindex(id)
-  local status, graph, thread = unpack(redis.call('HMGET',
-    keys.RUN .. id, 'status', 'graph_id', 'thread_id'))
+  local status, graph, thread, lost = unpack(redis.call('HMGET',
+    keys.RUN .. id, 'status', 'graph_id', 'thread_id', 'lost'))
   if status then redis.call('ZREM', keys.RUNS_BY_STATUS .. status, id) end
+  if status == 'interrupted' then redis.call('ZREM', keys.UNANSWERED_RUNS, id) end
+  if lost then redis.call('ZREM', keys.LOST_RUNS, id) end
   if graph then redis.call('ZREM', keys.RUNS_BY_GRAPH .. graph, id) end
   if thread then redis.call('ZREM', keys.RUNS_BY_THREAD .. thread, id) end
 end
 
--- A new run on a thread answers the run that was interrupted there.
-local function link_to_interrupted(id, meta)
-  local earlier = redis.call('ZRANGE', keys.RUNS_BY_THREAD .. meta.thread_id, -1, -1)[1]
-  if not earlier or earlier == id then return end
-  local status, graph = unpack(redis.call('HMGET', keys.RUN .. earlier, 'status', 'graph_id'))
-  if status == 'interrupted' and graph == meta.graph_id then
-    redis.call('HSET', keys.RUN .. earlier, 'resumed_by', id)
+-- A run that `continues` its thread resumes the run that stopped there. One with a new input leaves
+-- that run's question unanswered for good. The earlier run's ending may not have been written yet.
+local function link_to_earlier(id, meta)
+  for _, earlier in ipairs(redis.call('ZRANGE', keys.RUNS_BY_THREAD .. meta.thread_id, 0, 9, 'REV')) do
+    local key = keys.RUN .. earlier
+    local status, graph = unpack(redis.call('HMGET', key, 'status', 'graph_id'))
+    if graph == meta.graph_id then
+      if meta.continues and status ~= 'done' then
+        redis.call('HSET', key, 'resumed_by', id)
+        meta.resumes = earlier
+      elseif status == 'interrupted' or status == 'running' then
+        redis.call('HSET', key, 'superseded_by', id)
+      end
+      return status == 'interrupted' and redis.call('ZREM', keys.UNANSWERED_RUNS, earlier)
+    end
   end
 end
 
 -- Returns by how many bytes the run has grown.
 local function write_meta(id, meta)
   local key = keys.RUN .. id
-  local started_at, lost, driver = unpack(redis.call('HMGET', key, 'started_at', 'lost', 'driver'))
+  local started_at, lost, driver, status, resumes, resumed_by, superseded_by, cancel_asked_at =
+    unpack(redis.call('HMGET', key, 'started_at', 'lost', 'driver', 'status',
+      'resumes', 'resumed_by', 'superseded_by', 'cancel_asked_at'))
   -- The driver was given up for dead, but was only cut off.
   if lost and driver == batch.process then redis.call('XDEL', keys.EVENTS .. id, lost) end
   if started_at then
     unindex(id)
     redis.call('DEL', key)
-    meta.started_at = started_at
+    meta.started_at, meta.resumes = started_at, resumes or nil
+    -- What others wrote stays, unless the id has been given to a new run.
+    if status == 'running' or lost and driver == batch.process then
+      meta.resumed_by = meta.status ~= 'done' and resumed_by or nil
+      meta.superseded_by, meta.cancel_asked_at = superseded_by or nil, cancel_asked_at or nil
+    end
   elseif meta.thread_id then
-    link_to_interrupted(id, meta)
+    link_to_earlier(id, meta)
+  end
+  if meta.status == 'interrupted' and not (meta.resumed_by or meta.superseded_by) then
+    index(keys.UNANSWERED_RUNS, meta.started_at, id)
   end
   local fields, bytes = {}, 0
   for name, value in pairs(meta) do
@@ -120,14 +140,33 @@ for queue, counters in pairs(batch.counters) do
   index(keys.MEASURED, written_at, queue)
 end
 
+-- A cause's 10 latest distinct messages, each with its count and its 5 latest runs, as JSON.
+local function with_message(known, failure)
+  local latest = {id = failure.message_id, error = failure.error, count = 1, last_at = written_at,
+    runs = {failure.run_id ~= '' and failure.run_id or nil}}
+  local messages = {latest}
+  for _, message in ipairs(cjson.decode(known or '[]')) do
+    if message.id == latest.id then
+      latest.count = message.count + 1
+      for _, id in ipairs(message.runs) do
+        if id ~= failure.run_id and #latest.runs < 5 then table.insert(latest.runs, id) end
+      end
+    elseif #messages < 10 then
+      table.insert(messages, message)
+    end
+  end
+  return cjson.encode(messages)
+end
+
 for _, failure in ipairs(batch.failures) do
   local key = keys.FAILURE .. failure.cause
+  local messages = with_message(redis.call('HGET', key, 'messages'), failure)
   redis.call('HSET', key, 'v', batch.v, 'run_id', failure.run_id, 'graph_id', failure.graph_id,
-    'event', failure.event)
+    'event', failure.event, 'messages', messages)
   redis.call('HSETNX', key, 'first_at', written_at)
   redis.call('HINCRBY', key, 'count', 1)
   redis.call('EXPIRE', key, keep)
-  sizes[key] = weight(#failure.event, 1000)
+  sizes[key] = weight(#failure.event + #messages, 1000)
   index(keys.FAILURES, written_at, failure.cause)
 end
 

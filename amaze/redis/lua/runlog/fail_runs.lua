@@ -15,8 +15,10 @@ for i = 5, #ARGV, 2 do
     redis.call('HSET', key, 'status', 'failed', 'error', ending.error,
       'error_kind', ending.error_kind, 'ended_at', ending.ts, 'lost', lost)
     redis.call('ZREM', running, id)
-    redis.call('ZADD', failed, started_at, id)
     redis.call('PEXPIRE', events, keep)
-    if redis.call('PTTL', failed) < keep then redis.call('PEXPIRE', failed, keep) end
+    for _, index in ipairs({failed, keys.LOST_RUNS}) do
+      redis.call('ZADD', index, started_at, id)
+      if redis.call('PTTL', index) < keep then redis.call('PEXPIRE', index, keep) end
+    end
   end
 end

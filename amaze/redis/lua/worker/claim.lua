@@ -1,5 +1,5 @@
 -- Claims a call for a worker. Returns the call's id, its driver, whether it is a suspect, and
--- its job. Returns only the id if the message is to be dropped.
+-- its job. Returns only the id if the message is to be dropped. The last argument names the worker.
 local call, expected, token, queue = unpack(ARGV, 4, 7)
 local running, starts, window = tonumber(ARGV[8]), tonumber(ARGV[9]), tonumber(ARGV[10])
 local record = record_of(call)
@@ -33,7 +33,8 @@ if running + starts > 0 then
   end
 end
 
-redis.call('HSET', record, 'state', 'running', 'token', token, 'claimed_at', now)
+redis.call('HSET', record, 'state', 'running', 'token', token, 'claimed_at', now,
+  'worker', ARGV[11] or '')
 redis.call('SET', result_of(call),
   '{"task_id":' .. cjson.encode(call) .. ',"status":"STARTED","result":null}', 'PX', KEEP)
 return {call, driver, tonumber(alone), job}

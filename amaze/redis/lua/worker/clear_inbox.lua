@@ -8,6 +8,7 @@ local entries = redis.call('XREVRANGE', inbox, newest, '-', 'COUNT', PAGE)
 for _, entry in ipairs(entries) do
   local to, kind = entry[2][2], entry[2][4]
   local driver, adoptable = unpack(redis.call('HMGET', record_of(to), 'driver', 'adoptable'))
+  if kind == 'outcome' and driver == process then keep_whereabouts(to) end
   -- A process that returns can learn most news from the call records. It cannot learn news for
   -- its own claims as a worker, a revoke, or what a call that is still adoptable has streamed.
   local is_kept = holder_of(to) == process or kind == 'revoked'

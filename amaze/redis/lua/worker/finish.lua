@@ -13,7 +13,7 @@ if not driver then
   return state == 'done' and claimant == token
 end
 
-redis.call('HSET', record, 'state', 'done')
+redis.call('HSET', record, 'state', 'done', 'ended_at', now)
 if kind ~= 'value' then redis.call('HSET', record, 'adoptable', 0) end
 redis.call('SET', result_of(call), result, 'PX', KEEP)
 redis.call('PUBLISH', result_of(call), result)

@@ -1,0 +1,69 @@
+"""Which modules hold handlers, and the command that starts a worker for a queue."""
+
+import contextlib
+import inspect
+import shlex
+import tomllib
+from pathlib import Path
+
+from amaze import settings
+from amaze.errors import ConfigurationError
+from amaze.protocol.codec import classes
+
+GAP = "<MODULE>"
+"""Stands in a command for a module that no process has named."""
+
+HOW_TO_NAME = (
+    "Name the modules that hold the handlers with -I, in AMAZE_NODES, or as "
+    'nodes = ["my_module"] under [tool.amaze] in pyproject.toml.'
+)
+
+
+def configured() -> list[str]:
+    """The modules that a worker imports when it is given none."""
+    return settings.node_modules() or _in_pyproject(Path("pyproject.toml"))
+
+
+def being_imported() -> str | None:
+    """The module whose import led to this call, so that importing it would lead here again."""
+    frame, is_direct = inspect.currentframe(), True
+    while frame and frame.f_code.co_name != "<module>":
+        is_direct &= frame.f_globals.get("__name__", "").startswith("amaze.")
+        frame = frame.f_back
+    name = frame.f_globals.get("__name__") if frame else None
+    if name == classes.MAIN:
+        # A function that a script calls is most likely its main(), which no import runs.
+        return (is_direct and classes.script_name()) or None
+    return name
+
+
+def worker_command(queue: str | None, module: str | None = None) -> str:
+    """For one queue, or for all. Without `module` it names the configured ones, or else `GAP`."""
+    if not module:
+        with contextlib.suppress(ConfigurationError):
+            module = ",".join(configured())
+    modules = shlex.quote(module) if module else GAP
+    queues = f" -Q {shlex.quote(queue)}" if queue else ""
+    return f"celery -A workers worker{queues} -I {modules}"
+
+
+def advice(command: str) -> str:
+    """A worker's command as the end of a message."""
+    hint = f"\nReplace {GAP} with the module that holds the handler, as you would import it."
+    return f"\n    {command}{hint if command.endswith(GAP) else ''}"
+
+
+def _in_pyproject(pyproject: Path) -> list[str]:
+    try:
+        document = tomllib.loads(pyproject.read_text(encoding="utf-8-sig"))
+        modules = document.get("tool", {}).get("amaze", {}).get("nodes", [])
+    except FileNotFoundError:
+        return []
+    except UnicodeError:
+        raise ConfigurationError(f"{pyproject} is not UTF-8, which TOML requires.") from None
+    except (OSError, ValueError, AttributeError) as error:
+        raise ConfigurationError(f"Could not read [tool.amaze] in {pyproject}: {error}") from None
+    modules = modules.split(",") if isinstance(modules, str) else modules
+    if not isinstance(modules, list) or not all(isinstance(name, str) for name in modules):
+        raise ConfigurationError(f"nodes in {pyproject} is no list of names. {HOW_TO_NAME}")
+    return [name.strip() for name in modules if name.strip()]

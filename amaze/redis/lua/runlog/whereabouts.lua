@@ -1,0 +1,7 @@
+-- Returns JSON for each of the given calls: where it is, or was last seen, or else null.
+local found = {}
+for i = 4, #ARGV do
+  local call = whereabouts(ARGV[i])
+  found[i - 3] = call and cjson.encode(call) or redis.call('GET', keys.LAST_SEEN .. ARGV[i]) or 'null'
+end
+return found
