@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.growth import crowds, fleet, sizes, tools
+from benchmarks.growth import crowds, fleet, kinds, sizes, tools
 from benchmarks.growth.figure import Figure
 
 STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
+    "kinds": kinds.calls,
     "state-size": sizes.state,
     "history": sizes.history,
     "shared-document": sizes.shared_document,

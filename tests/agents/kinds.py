@@ -11,14 +11,14 @@ from tests.agents.harness import GRAPH_ID, one_node
 KINDS = ("function", "tool", "task", "model", "runnable", "graph")
 
 
-def each_kind(work, **options):
+def each_kind(work, move=remote, **options):
     """For each kind, a function of a text and a config that has a worker return `work(text)`.
 
-    The queues are those that `queue_of` names.
+    The queues are those that `queue_of` names. `move` makes each proxy.
     """
 
     def proxy(kind, target):
-        return remote(target, graph_id=GRAPH_ID, name=f"{work.__name__}_{kind}", **options)
+        return move(target, graph_id=GRAPH_ID, name=f"{work.__name__}_{kind}", **options)
 
     def function(text: str) -> str:
         """Do the work."""

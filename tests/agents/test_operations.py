@@ -17,6 +17,7 @@ import amaze
 from amaze import admin, current_call, record
 from tests.agents.harness import THREAD, Obedient, one_node, proxy_of, served, tool_calls
 from tests.agents.kinds import KINDS, each_kind, queue_of
+from tests.dashboard.serving import serving
 from tests.parity import marks
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -144,7 +145,7 @@ def test_calls_outside_any_run_are_counted_and_their_failures_listed(records, ki
     assert "in moody" in cause.traceback
 
 
-def test_recorded_run_has_a_step_for_each_kind_of_call(records):
+def test_recorded_run_has_a_step_for_each_kind_of_call_which_the_dashboard_shows(records, cluster):
     def node(state):
         return {"value": [moody_calls[kind](kind) for kind in KINDS]}
 
@@ -155,6 +156,10 @@ def test_recorded_run_has_a_step_for_each_kind_of_call(records):
     assert (run.graph_id, run.status) == ("shop", "done")
     calls = [(path[0], queue) for path, queue in steps if queue]
     assert calls == [("node", queue_of(moody, kind)) for kind in KINDS]
+    with serving(cluster) as dashboard:
+        for path in ("/", "/runs/kinds", "/metrics"):
+            page = dashboard.get(path, headers={"accept": "text/html"}).text
+            assert [kind for kind in KINDS if f"moody_{kind}" not in page] == [], path
 
 
 @served

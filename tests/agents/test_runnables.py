@@ -14,7 +14,7 @@ from langgraph.runtime import RunControl
 from langgraph.types import Command, interrupt
 
 import amaze
-from tests.agents.harness import THREAD, Box, Obedient, asking, proxy_of, served
+from tests.agents.harness import THREAD, Box, Obedient, answer_all, asking, proxy_of, served
 from tests.parity import marks
 from tests.parity.harness import collect
 
@@ -110,6 +110,20 @@ def test_graph_merges_configs_as_it_does_locally(sides):
         side.invoke(changed, {"value": 0}, {"recursion_limit": 7})
 
 
+def count_down(state):
+    return countdown.invoke({"value": state["value"] - 1}) if state["value"] else None
+
+
+countdown = amaze.remote(
+    chain_of(count_down, name="countdown"), graph_id="agents", max_concurrency=1
+)
+
+
+def test_graph_that_invokes_its_own_proxy_needs_no_second_slot(worker):
+    assert countdown.invoke({"value": 3}) == {"value": 0}
+    assert marks.count("calls on the worker") == 1
+
+
 def test_graph_drains_when_its_control_asks(sides):
     for side in sides:
         control = RunControl()
@@ -169,3 +183,21 @@ def test_deep_agent_shares_its_files_with_a_remote_subagent_and_tool(sides):
             side.results[-1] = [each.text for each in result["messages"]]
         assert result["files"]["/report.txt"]["content"] == "bees"
         assert result["messages"][-1].text == "2"
+
+
+def ask_back(state):
+    return {"messages": [("ai", interrupt(state["messages"][-1].text))]}
+
+
+asker = served(chain_of(ask_back, state=MessagesState, name="asker"))
+
+
+def test_parallel_subagents_of_a_deep_agent_each_get_their_own_answer(sides):
+    from deepagents import create_deep_agent
+
+    calls = [("task", {"subagent_type": "asker", "description": text}) for text in "ab"]
+    for side in sides:
+        subagents = [{"name": "asker", "description": "Asks", "runnable": side(asker)}]
+        graph = create_deep_agent(Obedient(), subagents=subagents, checkpointer=InMemorySaver())
+        _, result = answer_all(side, graph, asking(*calls))
+        assert [each.text for each in result["messages"][2:4]] == ["A", "B"]

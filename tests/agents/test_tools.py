@@ -1,5 +1,6 @@
 """Tools, alone and in agents, and LangChain's standard tests for them."""
 
+import asyncio
 import os
 import threading
 import time
@@ -250,6 +251,28 @@ async def test_decorators_work_in_either_order_even_across_the_two_sides(worker)
     result = await create_agent(Obedient(), [where, declared]).ainvoke(calls)
 
     assert [each.text for each in result["messages"][2:4]] == [f"{worker.pid} call-9", "Found hats"]
+
+
+@served
+@tool
+async def hang():
+    """Never return."""
+    marks.add("began")
+    try:
+        await asyncio.Event().wait()
+    finally:
+        marks.add("stopped")
+
+
+async def test_cancelling_an_agent_stops_its_tool(worker):
+    graph = create_agent(Obedient(), [proxy_of(hang)])
+    run = asyncio.create_task(graph.ainvoke(asking(("hang", {}))))
+    await asyncio.to_thread(marks.wait, "began")
+
+    run.cancel()
+
+    await asyncio.wait([run])
+    marks.wait("stopped")
 
 
 def test_middleware_approves_and_retries_a_tool_under_one_key(sides):

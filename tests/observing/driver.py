@@ -12,9 +12,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langsmith import Client, tracing_context
 
 from amaze import record
-from tests.agents.harness import one_node
 from tests.observing.nodes import SECRET, graph_of, tracing_modules
-from tests.observing.targets import CALLS
+from tests.observing.targets import CALLS, LOCAL_CALLS, calling
 
 
 def spans(graph_id):
@@ -37,17 +36,10 @@ def spans(graph_id):
     graph_of(graph_id, "asking", checkpointer=InMemorySaver()).invoke(state("asking"), thread)
     for name in ("miss", "hit"):
         graph_of(graph_id, "cached").invoke(state(name))
-    _call_each_kind()
-    return {"leaked": any(leaked)}
-
-
-def _call_each_kind():
-    def node(state):
-        return {"value": [call(SECRET) for call in CALLS.values()]}
-
-    config = {"metadata": {"amaze_run_id": "kinds"}}
-    record(one_node(node), graph_id="shop").invoke({"value": None}, config)
+    recorded = record(calling(CALLS), graph_id="shop")
+    recorded.invoke({"text": SECRET}, {"metadata": {"amaze_run_id": "kinds"}})
     CALLS["function"](SECRET)
+    return {"leaked": any(leaked)}
 
 
 def once(graph_id, node):
@@ -93,6 +85,8 @@ def smith(*graph_ids):
     guard.raise_error = guard.run_inline = True
     for node in ("chatting", "nested_model"):
         run(f"local {node}", graph_of("local", node, local=True))
+    run("local kinds", calling(LOCAL_CALLS))
+    run("remote kinds", calling(CALLS))
     for graph_id in graph_ids:
         with tracing_context(enabled=False):
             run(f"{graph_id} disabled", graph_of(graph_id, "chatting"))

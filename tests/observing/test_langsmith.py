@@ -1,6 +1,7 @@
 import pytest
 
 from tests.acceptance.command import wait_for
+from tests.observing import targets
 from tests.observing.nodes import MODULE, SECRET
 
 NODES = ("chatting", "nested_model", "decorating")
@@ -11,7 +12,8 @@ either_worker = pytest.mark.parametrize("worker", ["bare", "keyed"])
 def traces(cluster, drive, langsmith):
     """The driver has LangSmith's variables. The worker `keyed` has them too, and `bare` has not."""
     for name, env in {"bare": {}, "keyed": langsmith.env("worker")}.items():
-        cluster.start_worker(MODULE, queues=[f"{name}.{node}" for node in NODES], env=env)
+        queues = [*(f"{name}.{node}" for node in NODES), *(targets.QUEUES if env else ())]
+        cluster.start_worker(MODULE, targets.MODULE, queues=queues, env=env)
     traces, warnings = drive("smith", "bare", "keyed", **langsmith.env("driver"))
     assert not warnings
     # The worker sends its runs in order, and these are its last.
@@ -25,6 +27,12 @@ def test_remote_node_has_the_tree_of_a_local_one(traces, langsmith, worker, node
     expected = langsmith.paths(traces[f"local {node}"])
     assert any(path.startswith(f"LangGraph > {node} >") and "> model" in path for path in expected)
     assert langsmith.paths(traces[f"{worker} {node}"]) == expected
+
+
+def test_calls_of_each_kind_have_the_tree_of_local_ones(traces, langsmith):
+    expected = langsmith.paths(traces["local kinds"])
+    assert "LangGraph > node > Model" in expected
+    assert langsmith.paths(traces["remote kinds"]) == expected
 
 
 def test_each_run_is_sent_once_to_the_drivers_trace_and_project(traces, langsmith):

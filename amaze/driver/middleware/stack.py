@@ -46,8 +46,8 @@ def for_call(
         middleware.append(CallTelemetry(recorder, getattr(callbacks, "parent_run_id", None), queue))
     if job.langsmith is None and (offer := smith.offer(callbacks)) is not None:
         middleware.append(LangSmithOffer(offer))
-    # A node's graph has turned tracing on, and has spans. Other calls may have no such graph.
-    if tracing.is_running() if is_node else tracing.is_on(tracing.DRIVER):
+    # A recorded graph has turned tracing on, and has spans. Other calls may have no such graph.
+    if tracing.is_running() if is_node or recorder else tracing.is_on(tracing.DRIVER):
         from amaze.tracing.spans import CallSpan, RunSpans
 
         if spans := among(callbacks, RunSpans):
