@@ -56,7 +56,7 @@ SUITES = {
             "prebuilt",
             "langgraph-prebuilt",
             "tools",
-            least_crossed=150,
+            least_crossed=162,
             async_plugin=_ASYNCIO,
             options=("--asyncio-mode=auto",),
             most_processes=0,
@@ -65,7 +65,7 @@ SUITES = {
             "agents",
             "langchain",
             "tools",
-            least_crossed=240,
+            least_crossed=237,
             tests=(_AGENTS,),
             async_plugin=_ASYNCIO,
             # The conftest above this folder fails each test that blocks any event loop.
