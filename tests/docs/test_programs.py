@@ -61,6 +61,17 @@ def test_program_prints_what_its_page_shows(page, terminal, port, tmp_path):
         assert (driver.wait(60), driver.log) == (0, shown)
 
 
+def test_agent_prints_the_same_with_no_broker_or_worker(terminal, tmp_path):
+    page = pages.DOCS / "agents.md"
+    pages.save_files(page, tmp_path)
+    (transcript,) = pages.blocks(page, "console")
+    typed, _, shown = transcript.removeprefix("$ ").partition("\n")
+
+    driver = terminal(typed, AMAZE_LOCAL="1")
+
+    assert (driver.wait(60), driver.log) == (0, shown)
+
+
 def test_testing_pages_test_passes_on_the_quick_starts_graph(terminal, tmp_path):
     page = pages.DOCS / "testing.md"
     pages.save_files(pages.DOCS / "quick-start.md", tmp_path)
