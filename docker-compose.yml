@@ -5,6 +5,7 @@ x-password: &password ${AMAZE_PASSWORD:-amazegraph}
 
 x-environment: &environment
   AMAZE_BROKER_URL: redis://:${AMAZE_PASSWORD:-amazegraph}@redis:6379/0
+  AMAZE_HEALTH_PORT: 8081
   AMAZE_NODES: amaze.local.demo.nodes
   OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
 
@@ -28,8 +29,7 @@ x-worker: &worker
   stop_grace_period: 2m
   healthcheck:
     <<: *checked
-    # The broker lists a worker only while it is alive and consumes its queues.
-    test: amaze status | grep -F "@$$HOSTNAME ("
+    test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:8081/ready')"
 
 services:
   redis:

@@ -26,7 +26,9 @@ if TYPE_CHECKING:
     from amaze.errors import UnreadableMessage as UnreadableMessage
     from amaze.errors import UnserializableValue as UnserializableValue
     from amaze.errors import WorkerLost as WorkerLost
+    from amaze.handlers.batches import batched as batched
     from amaze.handlers.current import current_call as current_call
+    from amaze.handlers.lifespans import lifespan as lifespan
     from amaze.handlers.registry import remote_node as remote_node
     from amaze.handlers.variables import register_context_var as register_context_var
     from amaze.protocol.codec.conversions import register_type as register_type
@@ -44,7 +46,9 @@ _HOMES = {
     "RemoteChatModel": "amaze.driver.targets.named_model",
     "amigrate_thread": "amaze.driver.checkpoints.migration",
     "aredis_checkpointer": "amaze.driver.checkpoints.redis_saver",
+    "batched": "amaze.handlers.batches",
     "current_call": "amaze.handlers.current",
+    "lifespan": "amaze.handlers.lifespans",
     "migrate_thread": "amaze.driver.checkpoints.migration",
     "record": "amaze.driver.langgraph.compiled",
     "redis_checkpointer": "amaze.driver.checkpoints.redis_saver",

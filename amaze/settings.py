@@ -38,6 +38,10 @@ def node_modules() -> list[str]:
     return [name.strip() for name in _text("AMAZE_NODES").split(",") if name.strip()]
 
 
+def health_port() -> str:
+    return _text("AMAZE_HEALTH_PORT")
+
+
 def is_local() -> bool:
     """Whether every handler runs in the driver, with no broker."""
     text = _text("AMAZE_LOCAL").lower()

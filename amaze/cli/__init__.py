@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from amaze import env_file
 from amaze.cli.broker import broker
 from amaze.cli.compile import compile_spec
 from amaze.cli.dashboard import dashboard
@@ -16,9 +17,10 @@ from amaze.cli.validate import validate
 
 
 class _Commands(click.Group):
-    """Reports our own errors without a traceback."""
+    """Reads `.env`, and reports our own errors without a traceback."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        env_file.load()
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):

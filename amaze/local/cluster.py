@@ -127,14 +127,17 @@ class Cluster:
             cwd=cwd,
         )
         self.workers.append(worker)
-        prefix = keys.prefix_of(env.get("AMAZE_NAMESPACE", "").strip())
+        prefix = keys.prefix_of(env["AMAZE_NAMESPACE"].strip())
         where = dataclasses.replace(address.parse(self.url), prefix=prefix)
         worker.name = worker.wait_until_ready(lambda: _member_name(worker, queues, where), timeout)
         return worker
 
     def _worker_environment(self) -> dict[str, str]:
         return {
+            # A worker reads `.env`, which must not set it apart from this process.
+            **dict.fromkeys(("AMAZE_NAMESPACE",), ""),
             **os.environ,
+            "AMAZE_HEALTH_PORT": "",  # Only one worker could have it.
             "AMAZE_BROKER_URL": self.url,
             "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
             "PYTHONUNBUFFERED": "1",

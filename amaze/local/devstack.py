@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from amaze import admin
+from amaze import admin, env_file
 from amaze.errors import BrokerUnavailable, ConfigurationError
 from amaze.local import launch
 from amaze.local.process import Process, StartupError
@@ -122,7 +122,8 @@ class DevStack:
             f"The {name} process",
             [sys.executable, "-P", "-m", *module_and_arguments],
             log_file=self._log_file(name),
-            env={**os.environ, "AMAZE_BROKER_URL": self._url, "PYTHONUNBUFFERED": "1", **env},
+            env=env_file.environment_without()
+            | {"AMAZE_BROKER_URL": self._url, "PYTHONUNBUFFERED": "1", **env},
         )
         return process
 

@@ -4,6 +4,7 @@ Both ends are the real ones. Only Redis, and with it the queue, the limits and t
 """
 
 import asyncio
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -17,9 +18,10 @@ from typing import Any, NamedTuple
 
 from amaze.driver.call import RemoteCall
 from amaze.driver.events import Event, Finished
-from amaze.errors import RemoteNodeNotRegistered
-from amaze.handlers import current, registry
+from amaze.errors import ConfigurationError, RemoteNodeNotRegistered
+from amaze.handlers import current, lifespans, registry
 from amaze.handlers.current import CallInfo
+from amaze.handlers.lifespans import Lifespan
 from amaze.handlers.registry import Registration
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
@@ -33,6 +35,7 @@ from amaze.worker import discovery, threads
 from amaze.worker.langgraph.execution import Execution, failure
 from amaze.worker.langgraph.handler import Handler
 from amaze.worker.langgraph.targets import handler_for
+from amaze.worker.lifespans import RunningLifespans
 from amaze.worker.middleware import stack
 from amaze.worker.middleware.base import Middleware
 from amaze.worker.rpc import Channel, RpcClient
@@ -49,6 +52,8 @@ class _Served(NamedTuple):
 
 
 _served: dict[str, _Served] = {}
+_lifespans: dict[tuple[int, Lifespan], RunningLifespans] = {}
+"""By the process that started each."""
 
 
 class LoopbackCall(RemoteCall):
@@ -126,6 +131,7 @@ class _LocalAttempt:
         self._io.soon(self._deliver, Finished(outcome.payload))
 
     async def _execute(self, payload: Payload) -> PackedOutcome:
+        await _warm_up()
         job = Job.unpack(payload, at=self._handler.queue)
         self._handler.check_kind(job)
         self._execution = execution = Execution(job.config, Channel(self._rpc), job.idle)
@@ -187,9 +193,22 @@ def _io_thread(pid: int) -> IoThread:
 
 @functools.cache
 def _handlers_loop(pid: int, depth: int) -> Any:
-    loop = threads.new_loop()
-    threading.Thread(target=loop.run_forever, name="amaze-handlers", daemon=True).start()
-    return loop
+    return threads.start_loop()
+
+
+async def _warm_up() -> None:
+    """Start the lifespans that were declared since the last call. They end with the process."""
+    for lifespan in lifespans.declared():
+        with _lock:
+            if (key := (os.getpid(), lifespan)) not in _lifespans:
+                _lifespans[key] = RunningLifespans([lifespan], _handlers_loop(os.getpid(), 0))
+                atexit.register(_lifespans[key].stop)
+        if not (running := _lifespans[key]).started.done():
+            await asyncio.wrap_future(running.started)
+        if running.error:
+            raise ConfigurationError(
+                f"The lifespan {lifespan.name} has failed, so no handler runs in this process."
+            ) from running.error
 
 
 async def _for_ever() -> None:

@@ -54,6 +54,10 @@ class BrokerClient:
     def is_down(self) -> bool:
         return self._failing_since is not None
 
+    @property
+    def is_connected(self) -> bool:
+        return self._ever_worked and not self.is_down
+
     def add_tasks(self, *tasks: PeriodicTask) -> None:
         self._tasks.extend(tasks)
         self.io.soon(self._tick_now.set)

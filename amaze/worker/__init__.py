@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from amaze import env_file
 from amaze.worker.celery.app import app
 
 __all__ = ["app", "serve_node"]
@@ -25,6 +26,7 @@ def serve_node(*arguments: str) -> None:
         arguments = tuple(sys.argv[1:])
         app.shares_command_line = worker.context_settings["ignore_unknown_options"] = True
     try:
+        env_file.load()
         # app.worker_main() would drop the status, and a supervisor would miss a crash.
         status = celery.main(
             ["-A", __name__, "worker", *arguments],

@@ -48,6 +48,8 @@ class ServedQueue:
     """All the queues that this worker serves."""
     slots: Slots | None
     """None where the pool gives each call a process or thread, which it cannot lend."""
+    shares_loop: bool
+    """Whether other calls run on the handler's event loop."""
 
 
 class Attempt:
@@ -84,7 +86,7 @@ class Attempt:
         busy: set[Future[Any]] = set()
         threads.busy.set(busy)
         current.running.set(self)
-        if self._served.slots and isinstance(self._loop, HandlerLoop):
+        if self._served.shares_loop and isinstance(self._loop, HandlerLoop):
             self._rpc.shared_loop = self._loop
         try:
             if not self.claim.granted:  # Only the default pool's consumer claims ahead.

@@ -1,7 +1,9 @@
 """The event loop on which handlers run, and the threads to which it hands the sync ones."""
 
 import asyncio
+import contextlib
 import sys
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
@@ -32,6 +34,21 @@ class _Threads(ThreadPoolExecutor):
 def new_loop() -> asyncio.AbstractEventLoop:
     loop = HandlerLoop()
     loop.set_default_executor(_Threads())
+    return loop
+
+
+def start_loop() -> asyncio.AbstractEventLoop:
+    """A new loop that runs on a thread of its own for as long as the process lives."""
+    loop = new_loop()
+
+    def serve() -> None:
+        asyncio.set_event_loop(loop)
+        while True:
+            # asyncio lets these two out of any task that a handler starts.
+            with contextlib.suppress(SystemExit, KeyboardInterrupt):
+                loop.run_forever()
+
+    threading.Thread(target=serve, name="amaze-loop", daemon=True).start()
     return loop
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 from amaze.local.cluster import _free_port
@@ -21,6 +22,8 @@ class Stack(contextlib.ExitStack):
         self.directory = directory
         self.ports = {port: _free_port() for port in (6379, 8011, 5555)} | {4318: otlp_port}
         self.redis = module_server.installed()
+        # Each container has port 8081 to itself.
+        self._probe_ports = defaultdict(_free_port)
 
     def start_redis(self):
         """With what the image adds to the command: its modules, and a place of its own."""
@@ -31,7 +34,7 @@ class Stack(contextlib.ExitStack):
 
     def start(self, service, replica=1, *, added=(), cwd=WORKDIR):
         hostname = f"{service}-{replica}"
-        words = [self._local(word) for word in self.services[service]["command"]]
+        words = [self._local(word, hostname) for word in self.services[service]["command"]]
         process = Process(
             hostname,
             [*(word.replace("%h", hostname) for word in words), *added],
@@ -45,9 +48,10 @@ class Stack(contextlib.ExitStack):
     def is_healthy(self, service, replica=1):
         kind, script = self.services[service]["healthcheck"]["test"]
         assert kind == "CMD-SHELL"
-        environment = self._environment(service, f"{service}-{replica}")
+        hostname = f"{service}-{replica}"
+        environment, script = self._environment(service, hostname), self._local(script, hostname)
         check = subprocess.run(
-            self._local(script), shell=True, env=environment, cwd=WORKDIR, capture_output=True
+            script, shell=True, env=environment, cwd=WORKDIR, capture_output=True
         )
         return check.returncode == 0
 
@@ -62,11 +66,12 @@ class Stack(contextlib.ExitStack):
             "PATH": os.pathsep.join(path),
             "HOME": str(self.directory),
             "HOSTNAME": hostname,
-            **{name: self._local(value) for name, value in declared.items()},
+            **{name: self._local(value, hostname) for name, value in declared.items()},
         }
 
-    def _local(self, text):
+    def _local(self, text, hostname):
         """Move each service's host to loopback, and each port to a free one."""
         text = re.sub(rf"\b({'|'.join(self.services)})(?=:\d)|0\.0\.0\.0", "127.0.0.1", text)
-        ports = "|".join(map(str, self.ports))
-        return re.sub(rf"\b({ports})\b", lambda port: str(self.ports[int(port[0])]), text)
+        ports = self.ports | {8081: self._probe_ports[hostname]}
+        pattern = rf"\b({'|'.join(map(str, ports))})\b"
+        return re.sub(pattern, lambda port: str(ports[int(port[0])]), text)

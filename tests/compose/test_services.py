@@ -59,7 +59,6 @@ def test_demo_runs_on_scaled_researchers_and_shows_in_the_dashboard_flower_and_t
     pages = [stack.start(name) for name in ("dashboard", "flower")]
     stack.start("planner")
     stack.start("writer")
-    # The workers' health check is slow to poll.
     wait_for(lambda: sum(len(node.workers) for node in admin.nodes(broker_url(stack))) == 4, 120)
     for process in (researchers[1], *pages):
         stack.wait_until_healthy(process)

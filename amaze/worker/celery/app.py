@@ -12,7 +12,7 @@ from celery.app.amqp import AMQP
 from celery.app.control import Control
 from click.core import ParameterSource
 
-from amaze import settings
+from amaze import env_file, settings
 from amaze.errors import BrokerUnavailable
 from amaze.protocol import keys
 from amaze.redis import address, connection
@@ -202,6 +202,17 @@ def _use_broker(context: click.Context, option: click.Parameter, url: str | None
         os.environ["AMAZE_BROKER_URL"] = url
 
 
+def _read_env_file() -> None:
+    """Celery's command imports this module first. A program that does so keeps its environment."""
+    context = click.get_current_context(silent=True)
+    if context and context.find_root().command.name == "celery":
+        try:
+            env_file.load()
+        except click.ClickException as error:
+            raise SystemExit(f"Error: {error.message}") from None
+
+
+_read_env_file()
 app = App("amaze", amqp=_Messaging, control=_Control, set_as_current=False, fixups=[])
 signals.import_modules.connect(flower.prepare, sender=app)
 # Celery takes -b only before the word `worker`, where serve_node() has no place for it.
@@ -212,6 +223,14 @@ app.user_options["worker"].add(
         callback=_use_broker,
         is_eager=True,
         expose_value=False,
+        allow_from_autoenv=False,
+    )
+)
+app.user_options["worker"].add(
+    click.Option(
+        ["--health-port"],
+        metavar="[HOST:]PORT",
+        help="Answer GET /live and /ready there, in place of AMAZE_HEALTH_PORT.",
         allow_from_autoenv=False,
     )
 )

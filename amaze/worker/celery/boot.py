@@ -8,15 +8,19 @@ from typing import Any
 from celery import signals
 from celery.apps import worker
 from celery.utils.nodenames import default_nodename
+from celery.worker import state
 
 from amaze import settings, tracing
 from amaze.cache.store import CacheDeclaration
+from amaze.handlers import lifespans
 from amaze.protocol.job import GRAPH
 from amaze.redis import clients
+from amaze.redis.client import BrokerClient
 from amaze.redis.membership import Activity, WorkerStatus
 from amaze.settings import log
+from amaze.worker import probes
 from amaze.worker.attempt import ServedQueue
-from amaze.worker.celery import forks, options, pools, shutdown, startup
+from amaze.worker.celery import forks, options, pools, shutdown, startup, warm_up
 from amaze.worker.celery.app import App, from_user
 from amaze.worker.celery.consumer import Consumer
 from amaze.worker.celery.request import TimeLimits, running_calls
@@ -41,11 +45,14 @@ class Worker(worker.Worker):
         self.runs = DurableRuns(self)
         self.leaving = False
         self._fetcher: Fetcher | None = None
+        self._client: BrokerClient | None = None
         if hostname in (None, default_nodename(None)) and not from_user("hostname"):
             hostname = f"amaze-{os.getpid()}@{socket.gethostname()}"
         forks.reset_children()
         name = default_nodename(hostname)
         with startup.exiting_on_signals(), startup.reporting(given.get("logfile"), name):
+            if place := given.pop("health_port", None) or settings.health_port():
+                probes.serve(place, self._why_not_ready)
             self._registrations = startup.find_handlers(self.app, given)
             self._pool_name = pools.chosen(self.app)
             adapted = options.adapt(self.app, given, self._pool_name)
@@ -61,6 +68,7 @@ class Worker(worker.Worker):
             signals.worker_process_init.connect(_start_tracing)
         else:
             _start_tracing()
+        self.warm_up = warm_up.for_pool(self.app, self._pool_name)
 
     @property
     def calls_at_once(self) -> int:
@@ -88,6 +96,7 @@ class Worker(worker.Worker):
             if os.environ.get(name, self.app.broker_url) != self.app.broker_url:
                 log.warning("%s is ignored. AMAZE_BROKER_URL says %s.", name, self.app.address)
         signals.worker_shutting_down.connect(self._stop_taking_calls)
+        self.warm_up.start(self.pool)
         client = clients.acquire(self.app.broker_url)
         self.runs.start(client, consumer, self._consuming)
         self._fetcher = Fetcher(client, consumer, self.slots, self._consuming_calls)
@@ -103,6 +112,7 @@ class Worker(worker.Worker):
         client.add_tasks(Reaper(client, [q for q, s in self._served.items() if any(s.limits)]))
         client.add_tasks(self._watchdog)
         shutdown.watch(self, client)
+        self._client = client
         # What the imports made is here to stay, and a full collection would walk all of it.
         gc.freeze()
         super().on_consumer_ready(consumer)
@@ -110,7 +120,7 @@ class Worker(worker.Worker):
     def emit_banner(self) -> None:
         """Celery's own lists exchanges and events that play no part here, and garbles the URL."""
         print(
-            f"{self.hostname} serves {', '.join(self._consuming()) or 'no queue'} from "
+            f"{self.hostname} serves {', '.join(self._selected()) or 'no queue'} from "
             f"{self.app.address} ({self._pool_name} pool, {self.calls_at_once} at once)"
             + (f" in the namespace {namespace}" if (namespace := settings.namespace()) else ""),
             flush=True,
@@ -124,6 +134,10 @@ class Worker(worker.Worker):
 
     def on_stopped(self) -> None:
         self.runs.stop()
+        if state.should_terminate is None:  # After a cold shutdown, handlers may still run.
+            self.warm_up.finish()
+        if self.warm_up.has_failed:
+            self.exitcode = 1
         if self._pool_name != "prefork":
             signals.worker_process_shutdown.send(self.hostname, pid=os.getpid(), exitcode=0)
         super().on_stopped()
@@ -131,11 +145,25 @@ class Worker(worker.Worker):
     def _stop_taking_calls(self, **_: object) -> None:
         self.leaving = True
         self.runs.hand_over()
+        self.warm_up.abort()
         if self._fetcher:
             self._heartbeat.announce()
 
     def _capacity(self) -> int:
-        return 0 if self.leaving else self.calls_at_once
+        return 0 if self.leaving else self.warm_up.usable(self.calls_at_once)
+
+    def _why_not_ready(self) -> str | None:
+        if self.leaving:
+            return "stopping"
+        if not self._client:
+            return "starting"
+        if not self.warm_up.is_warm:
+            return "warming up"
+        if not self._client.is_connected:
+            return "not connected to the broker"
+        if self._watchdog.stuck >= max(self.calls_at_once, 1):
+            return "every slot holds a stuck handler"
+        return None
 
     def _status(self) -> WorkerStatus:
         stuck = self._watchdog.stuck
@@ -145,8 +173,11 @@ class Worker(worker.Worker):
         return Activity(self.leaving, running_calls())
 
     def _consuming(self) -> list[str]:
+        return self._selected() if self.warm_up.has_been_warm and not self.leaving else []
+
+    def _selected(self) -> list[str]:
         selected = self.app.amqp.queues.consume_from
-        return [] if self.leaving else [queue for queue in self._served if queue in selected]
+        return [queue for queue in self._served if queue in selected]
 
     def _consuming_calls(self) -> list[str]:
         return [queue for queue in self._consuming() if queue not in self.runs.queues]
@@ -161,6 +192,8 @@ class Worker(worker.Worker):
 
     def _register_tasks(self, name: str) -> None:
         slots = self.slots if self._pool_name == "asyncio" else None
+        # With lifespans, the threads pool runs its handlers on the lifespans' one loop.
+        shares_loop = bool(slots or (self._pool_name == "threads" and lifespans.declared()))
         queues = frozenset(self._registrations)
         self._served: dict[str, ServedQueue] = {}
         self._descriptors: dict[str, dict[str, Any]] = {}
@@ -172,7 +205,7 @@ class Worker(worker.Worker):
                 middleware = stack.for_queue(queue, entry)
                 if self._pool_name == "prefork":
                     middleware.append(pools.TimeoutNote())
-                served = ServedQueue(handler, entry.limits, middleware, name, queues, slots)
+                served = ServedQueue(handler, entry.limits, middleware, name, queues, slots, shares_loop)
                 task = CallTask(self.app, served)
             self._served[queue] = task.served
             self._descriptors[queue] = {

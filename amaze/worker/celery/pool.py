@@ -5,7 +5,6 @@ call is under way, so Celery's signals, events and instrumentation work as in an
 """
 
 import asyncio
-import contextlib
 import os
 import threading
 import time
@@ -17,7 +16,8 @@ from celery.concurrency.base import BasePool
 from celery.worker import state
 from greenlet import getcurrent, greenlet
 
-from amaze.worker.threads import new_loop
+from amaze.handlers import lifespans
+from amaze.worker.threads import new_loop, start_loop
 
 T = TypeVar("T")
 
@@ -52,11 +52,10 @@ class AsyncioPool(OneProcessPool):
     body_can_be_buffer = True
 
     def on_start(self) -> None:
-        self.loop = new_loop()
+        self.loop = start_loop()
         self.expected: set[object] = set()
         """Calls that are being claimed for this pool, which a warm shutdown must wait for too."""
         self._running = 0
-        threading.Thread(target=self._serve, name="amaze-loop", daemon=True).start()
 
     def on_apply(self, target: Any, args: Any, kwargs: Any, **options: Any) -> None:
         """On the loop's thread, outside any asyncio task."""
@@ -75,18 +74,13 @@ class AsyncioPool(OneProcessPool):
         finally:
             self._running -= 1
 
-    def _serve(self) -> None:
-        asyncio.set_event_loop(self.loop)
-        while True:
-            # asyncio lets these two out of any task that a handler starts.
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):
-                self.loop.run_forever()
-
 
 def wait(work: Coroutine[Any, Any, T]) -> T:
     """Run `work` from inside a Celery task, in whichever pool."""
     tracer = getcurrent()
     if not isinstance(tracer, _Tracer):
+        if lifespans.loop:
+            return asyncio.run_coroutine_threadsafe(work, lifespans.loop).result()
         if getattr(_own_loops, "pid", None) != os.getpid():
             _own_loops.pid, _own_loops.loop = os.getpid(), new_loop()
         return _own_loops.loop.run_until_complete(work)  # type: ignore[no-any-return]

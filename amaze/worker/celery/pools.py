@@ -23,9 +23,9 @@ from amaze.worker.celery.pool import AsyncioPool, OneProcessPool
 from amaze.worker.middleware.base import Middleware
 
 _REPLACE_EVERY = 0.25
-_MOST_CHILDREN = 2**16
+MOST_CHILDREN = 2**16
 
-_timed = mmap.mmap(-1, _MOST_CHILDREN)
+_timed = mmap.mmap(-1, MOST_CHILDREN)
 """For each child, whether its latest call has a `timeout`. Parent and children share it."""
 
 
@@ -55,18 +55,18 @@ class PreforkPool(prefork.TaskPool):
         hub.call_repeatedly(_REPLACE_EVERY, self._kill_doomed)
 
     def has_timed_call(self, pid: int) -> bool:
-        return any(child.pid == pid and _timed[child.index] for child in self._children())
+        return any(child.pid == pid and _timed[child.index] for child in self.children())
 
     def replace_child(self, request: Any) -> None:
         """From any thread, end the child that runs `request`. Celery then starts another."""
         self._doomed.append(request)
 
     def kill_children(self) -> None:
-        for child in self._children():
+        for child in self.children():
             if child.exitcode is None:
                 os.kill(child.pid, signal.SIGKILL)
 
-    def _children(self) -> list[Any]:
+    def children(self) -> list[Any]:
         return list(self._pool._pool) if self._pool else []
 
     def _kill_doomed(self) -> None:

@@ -50,6 +50,8 @@ def _watch(worker: Any, client: BrokerClient) -> None:
     only_stuck = _Lasting(_STUCK_SECONDS, lambda: worker.leaving and _all_are_stuck())
     while True:
         time.sleep(_POLL)
+        if worker.warm_up.has_failed and not worker.leaving:
+            state.should_stop = 1  # Celery's main thread begins a warm shutdown with this status.
         if cold:
             _exit(worker, "Stopping now. Calls that still run here start again elsewhere.")
         if cut_off:
@@ -79,4 +81,4 @@ def _exit(worker: Any, reason: str) -> NoReturn:
         clients.close_all()
         sys.stdout.flush()
     finally:
-        os._exit(0)
+        os._exit(int(worker.warm_up.has_failed))

@@ -1,0 +1,66 @@
+"""`@lifespan`, and the lifespans that this process has declared."""
+
+import asyncio
+import contextlib
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from amaze.errors import ConfigurationError
+
+F = TypeVar("F", bound=Callable[[], Any])
+
+
+class Lifespan(NamedTuple):
+    name: str
+    context: Callable[[], Any]
+    """Makes a context manager, sync or async."""
+
+
+loop: asyncio.AbstractEventLoop | None = None
+"""The loop on which this process runs its lifespans. What they open works only there."""
+
+_declared: dict[tuple[str, int], Lifespan] = {}
+
+
+def lifespan(generator: F) -> F:
+    """Run a generator, sync or async, around the calls of each process that runs handlers.
+
+    No call is taken before its `yield`, and the rest runs after the last call.
+    """
+    inner = inspect.unwrap(generator) if callable(generator) else generator
+    name = getattr(inner, "__qualname__", type(inner).__name__)
+    context: Callable[[], Any]
+    if inspect.isasyncgenfunction(generator):
+        context = contextlib.asynccontextmanager(generator)
+    elif inspect.isgeneratorfunction(generator):
+        context = contextlib.contextmanager(generator)
+    elif inspect.isasyncgenfunction(inner) or inspect.isgeneratorfunction(inner):
+        context = generator  # It has one of contextlib's decorators already, as FastAPI's do.
+    else:
+        raise ConfigurationError(
+            f"The lifespan {name} is no generator function. Put a `yield` between its start and "
+            "its clean-up."
+        )
+    try:
+        inspect.signature(generator).bind()
+    except TypeError:
+        raise ConfigurationError(f"The lifespan {name} gets no arguments. Remove them.") from None
+    # A script that is also imported, or a notebook's cell, declares the same lifespan again.
+    code = getattr(inner, "__code__", None)
+    place = (code.co_filename, code.co_firstlineno) if code else (name, id(inner))
+    _declared[place] = Lifespan(name, context)
+    return generator
+
+
+def declared() -> list[Lifespan]:
+    return list(_declared.values())
+
+
+def _after_fork() -> None:
+    global loop
+    loop = None
+
+
+os.register_at_fork(after_in_child=_after_fork)
