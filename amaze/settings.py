@@ -34,6 +34,16 @@ def namespace() -> str:
     return text
 
 
+def build() -> str:
+    text = _text("AMAZE_BUILD")
+    if text and not re.fullmatch(r"[!-~]{1,128}", text):
+        raise ConfigurationError(
+            f"AMAZE_BUILD is {text!r}. Use up to 128 ASCII characters and no space, such as a "
+            "commit's hash."
+        )
+    return text
+
+
 def node_modules() -> list[str]:
     return [name.strip() for name in _text("AMAZE_NODES").split(",") if name.strip()]
 
@@ -105,6 +115,7 @@ def durable_retention() -> tuple[int, int]:
 def check() -> None:
     """Raise now for a malformed setting that would first be read in the midst of some work."""
     namespace()
+    build()
     worker_timeout()
     broker_timeout()
     max_payload_bytes()

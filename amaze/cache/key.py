@@ -11,6 +11,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from amaze.handlers.configurable import user_entries
+from amaze.protocol import keys
 from amaze.protocol.codec import layout
 from amaze.protocol.codec.fingerprint import Fingerprint
 
@@ -19,8 +20,12 @@ _GENERATED = re.compile(r"(?:lc_)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 class CacheKey(Fingerprint):
-    def __init__(self, queue: str, state: Any, context: Any, configurable: dict[str, Any]) -> None:
+    def __init__(
+        self, queue: str, state: Any, context: Any, configurable: dict[str, Any], build: str = ""
+    ) -> None:
         self.queue = queue
+        self.scope = keys.of_build(queue, build)
+        """A build has entries of its own, and only its workers declare their terms."""
         self._call = state, context, configurable
         self._left_out: set[str] = set()
         """The ids that the digest ignores, and that a stored outcome therefore must not name."""
@@ -29,7 +34,7 @@ class CacheKey(Fingerprint):
     def digest(self) -> str:
         """Worked out on first use, as most calls go to queues that have no cache."""
         state, context, configurable = self._call
-        return self.of([self.queue, self._without_ids(state), context, user_entries(configurable)])
+        return self.of([self.scope, self._without_ids(state), context, user_entries(configurable)])
 
     def shareable(self, update: Any) -> Any:
         """The update without this run's ids, which would overwrite those of the next to ask."""

@@ -26,27 +26,27 @@ class CacheStore(PeriodicTask):
         self._budget = settings.cache_bytes()
         self._used: dict[str, Future[Any]] = {}
 
-    def is_used(self, queue: str) -> Future[Any]:
+    def is_used(self, key: CacheKey) -> Future[Any]:
         """Whether a queue's outcomes are cached. Redis is asked once, and then outcomes tell."""
-        if queue not in self._used:
-            asked = self._try(None, "EXISTS", keys.CACHE_TERMS + queue)
-            self._used[queue] = self._client.io.submit(asked)
-        return self._used[queue]
+        if key.scope not in self._used:
+            asked = self._try(None, "EXISTS", keys.CACHE_TERMS + key.scope)
+            self._used[key.scope] = self._client.io.submit(asked)
+        return self._used[key.scope]
 
-    def note(self, queue: str, *, used: bool) -> None:
-        self._used[queue] = _YES if used else _NO
+    def note(self, key: CacheKey, *, used: bool) -> None:
+        self._used[key.scope] = _YES if used else _NO
 
     def look_up(self, key: CacheKey) -> Future[bytes | None]:
         """The head of the outcome that is stored under `key`, if there is one."""
-        return self._client.io.submit(self._look_up(key.queue, key.digest))
+        return self._client.io.submit(self._look_up(key.scope, key.digest))
 
     def remember(self, key: CacheKey, version: str, ttl: float, head: bytes, value: object) -> None:
         entry = (keys.RECORD_VERSION, key.queue, key.digest, version, math.ceil(ttl * 1000))
         shown = to_json(preview(value))
         self._client.io.submit(self._try(scripts.REMEMBER, self._budget, *entry, shown, head))
 
-    async def _look_up(self, queue: str, digest: str) -> bytes | None:
-        entry = await self._try(scripts.LOOK_UP, queue, digest)
+    async def _look_up(self, scope: str, digest: str) -> bytes | None:
+        entry = await self._try(scripts.LOOK_UP, scope, digest)
         return entry[1] if entry and entry[0] == b"%d" % keys.RECORD_VERSION else None
 
     async def _try(self, script: scripts.Script | None, *args: Any) -> Any:
@@ -63,7 +63,7 @@ class CacheDeclaration(PeriodicTask):
 
     def __init__(self, client: BrokerClient, terms: dict[str, tuple[str, float] | None]) -> None:
         self._commands = client.commands
-        self._terms = terms
+        self._terms = terms | {keys.of_build(q, settings.build()): t for q, t in terms.items()}
         self._ticks = 0
 
     async def tick(self, *, resync: bool) -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
 def status(as_json: bool) -> None:
-    """Show each node's workers, queue depth and oldest wait.
+    """Show each node's workers, its waiting and running calls, and those of each build.
 
     The broker is the one at AMAZE_BROKER_URL.
     """
@@ -35,6 +35,9 @@ def status(as_json: bool) -> None:
     else:
         command = advice(worker_command(None))
         click.echo(f"No node has a worker or a waiting call. To start a worker:{command}")
+    if builds := sorted(row for node in nodes for row in _build_rows(node)):
+        click.echo()
+        _print_table([("BUILD", "NODE", "WAITING", "RUNNING", "WORKERS"), *builds])
     for queue, command in unserved.items():
         click.secho(f"\n{queue} has no worker. To start one:", fg="yellow", nl=False)
         click.echo(advice(command))
@@ -51,9 +54,17 @@ def _row(node: NodeStatus) -> tuple[str, ...]:
     return node.queue, str(node.depth), oldest, workers or "none"
 
 
+def _build_rows(node: NodeStatus) -> list[tuple[str, ...]]:
+    return [
+        (build.name or "(none)", node.queue, *map(str, (build.depth, build.running, build.workers)))
+        for build in node.builds
+    ]
+
+
 def _describe(worker: WorkerStatus) -> str:
     stuck = f", {worker.stuck} stuck" if worker.stuck else ""
-    return f"{worker.name} ({worker.pool}, {worker.concurrency} at once{stuck})"
+    build = f", build {worker.build}" if worker.build else ""
+    return f"{worker.name} ({worker.pool}, {worker.concurrency} at once{stuck}{build})"
 
 
 def _print_table(rows: list[tuple[str, ...]]) -> None:

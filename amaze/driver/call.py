@@ -64,6 +64,7 @@ class RemoteCall:
     ) -> None:
         """`job` says what to run. Each attempt sends it with a fresh snapshot of `config`."""
         self.queue = target.queue
+        self.build = settings.build()
         self.ended = False
         self.has_streamed = False
         self.handle: CallHandle | None = None
@@ -162,6 +163,7 @@ class RemoteCall:
             settings.worker_wait() if target.worker_wait is None else target.worker_wait,
             adoption_key=self._job.key if context.has_checkpointer else "",
             must_start=self._tell_outer_call(),
+            build=self.build,
         )
 
     def _tell_outer_call(self) -> bool:

@@ -18,7 +18,7 @@ from amaze.driver.events import Adopted, Event, Failed, Finished, Lost, Orphan, 
 from amaze.driver.options import CallOptions
 from amaze.driver.pending import PendingCalls
 from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage, WorkerLost
-from amaze.protocol import codec, frames, message, outcome, suspects
+from amaze.protocol import codec, frames, keys, message, outcome, suspects
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
 from amaze.protocol.inbox import BY_BROKER, InboxKind, InboxMessage
@@ -82,6 +82,10 @@ class CallHandle:
         self._had_company = False
         self._deduplicator: FrameDeduplicator | None = None
         self._work: asyncio.Future[Any] | None = None
+
+    @property
+    def step(self) -> str:
+        return keys.step_of(self.priority, self.options.build)
 
     # For the `RemoteCall`, on any thread.
 
@@ -152,7 +156,7 @@ class CallHandle:
         is_suspect = self._deaths >= suspects.SUSPECT_AFTER
         pushed = self._client.commands.run(
             scripts.PUBLISH,
-            *(self.id, self.attempt, self.options.queue, self.priority, entry, self._job.head),
+            *(self.id, self.attempt, self.options.queue, self.step, entry, self._job.head),
             *(self._job.digest_list, self.options.adoption_key, int(is_suspect), int(may_adopt)),
             *self.options.run,
         )

@@ -5,6 +5,7 @@ It asks Redis about queues and workers, and about a single call only when those 
 
 import difflib
 import json
+import shlex
 import time
 from collections import defaultdict
 from typing import TYPE_CHECKING
@@ -42,11 +43,11 @@ class CallMonitor:
         if not calls:
             return
 
-        waiting: dict[tuple[str, int], list[CallHandle]] = defaultdict(list)
+        waiting: dict[tuple[str, str], list[CallHandle]] = defaultdict(list)
         running: dict[str, list[CallHandle]] = defaultdict(list)
         for call in calls:
             if not call.worker:
-                waiting[call.options.queue, call.priority].append(call)
+                waiting[call.options.queue, call.step].append(call)
                 continue
             running[call.worker].append(call)
             if call.on_tick:
@@ -59,9 +60,10 @@ class CallMonitor:
                 if call.queued_at is not None:
                     call.inspect("look")
         for ((queue, _), group), (workers, oldest) in zip(waiting.items(), lists, strict=True):
+            build = group[0].options.build
             group = [call for call in group if call.queued_at is not None and not call.worker]
             self._find_claimants(group, oldest)
-            await self._check_served(queue, group, workers)
+            await self._check_served(queue, build, group, workers)
 
     def _find_claimants(self, calls: list["CallHandle"], oldest: int) -> None:
         """A call that is older than the oldest message in its queue has left that queue."""
@@ -74,10 +76,13 @@ class CallMonitor:
             else:
                 call.ticks_unclaimed = 0
 
-    async def _check_served(self, queue: str, calls: list["CallHandle"], workers: int) -> None:
+    async def _check_served(
+        self, queue: str, build: str, calls: list["CallHandle"], workers: int
+    ) -> None:
         now = time.monotonic()
+        target = f"{queue} in the build {build}" if build else queue
         if workers:
-            self._warned.discard(queue)
+            self._warned.discard(target)
         elif calls and calls[-1].unserved_since is None:
             await self._exchange_module(queue)
         overdue = []
@@ -95,12 +100,12 @@ class CallMonitor:
             waited = now - call.unserved_since
             if waited >= call.options.worker_wait:
                 overdue.append(call)
-            elif waited >= _WARN_AFTER and not workers and queue not in self._warned:
-                self._warned.add(queue)
-                log.warning("No worker serves %s yet. %s", queue, await self._advice(queue))
+            elif waited >= _WARN_AFTER and not workers and target not in self._warned:
+                self._warned.add(target)
+                log.warning("No worker serves %s yet. %s", target, await self._advice(queue, build))
         if not overdue:
             return
-        advice = await (self._command if workers else self._advice)(queue)
+        advice = await (self._command if workers else self._advice)(queue, build)
         for call in overdue:
             wait = call.options.worker_wait
             if workers:
@@ -110,11 +115,11 @@ class CallMonitor:
                     f"{advice}"
                 )
             else:
-                problem = f"no worker has served {queue} for {wait:g} s.\n{advice}"
+                problem = f"no worker has served {target} for {wait:g} s.\n{advice}"
             if call.queued_at is not None and not call.worker:
                 call.fail(RemoteNodeNotRegistered(problem))
 
-    async def _advice(self, queue: str) -> str:
+    async def _advice(self, queue: str, build: str) -> str:
         try:
             nodes = membership.read_survey(await self._commands.run(scripts.SURVEY))
         except ResponseError:  # An ACL may keep other graphs' queues from this driver.
@@ -124,10 +129,15 @@ class CallMonitor:
         for nearest in difflib.get_close_matches(queue, served.keys() - {queue}, n=1):
             count = served[nearest]
             hint = f"Did you mean {nearest} ({count} worker{'s' * (count > 1)})? "
-        return f"{hint}To start one:{await self._command(queue)}"
+        if build and queue in served:
+            others = {w.build for node in nodes if node.queue == queue for w in node.workers}
+            names = sorted(f"the build {other}" if other else "no build" for other in others)
+            hint = f"Its workers have {' or '.join(names)}. "
+        return f"{hint}To start one:{await self._command(queue, build)}"
 
-    async def _command(self, queue: str) -> str:
-        return modules.advice(modules.worker_command(queue, await self._exchange_module(queue)))
+    async def _command(self, queue: str, build: str) -> str:
+        command = modules.worker_command(queue, await self._exchange_module(queue))
+        return modules.advice(f"AMAZE_BUILD={shlex.quote(build)} {command}" if build else command)
 
     async def _exchange_module(self, queue: str) -> str:
         known = await self._commands.run(scripts.MODULE, queue, registry.module_of(queue) or "")

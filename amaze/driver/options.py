@@ -38,3 +38,5 @@ class CallOptions:
     """Fail if no worker starts the call within `worker_wait`, even though the queue has workers."""
     run: tuple[str, ...] = ()
     """For a call that a durable run makes, the id of that run's call and its claim's token."""
+    build: str = ""
+    """Only workers of this build may run the call. Empty for any worker."""

@@ -12,6 +12,7 @@ NAMESPACE = ""  # the namespace's prefix alone, which starts the lists of a queu
 
 # Celery's keys. A queue's own name is its list for the highest priority.
 PRIORITY_MARK = "\x06\x16"  # between a queue and a step: list of kombu's messages
+BUILD_MARK = "@"  # between a step and a build: the calls of a driver with that AMAZE_BUILD
 RESULT = "celery-task-meta-"  # call: string, Celery's result with the packed outcome
 KOMBU_BINDING = "_kombu.binding."  # exchange: set, for control commands
 KOMBU_DEADLINES = "_kombu.binding_deadlines"
@@ -46,7 +47,8 @@ LEAVING = "amaze:leaving"  # zset of the workers that consume no queue, by when 
 
 # Queues.
 QUEUES = "amaze:nodes"  # zset of queues, by when they last had a worker or a waiting call
-WORKERS = "amaze:workers:"  # queue: set of the processes that consume it
+WORKERS = "amaze:workers:"  # queue, or `of_build`: set of the processes that consume it
+BUILDS = "amaze:builds:"  # queue: zset of builds, by when they last had a worker or a waiting call
 MODULE = "amaze:module:"  # queue: string, the module that was last known to hold its handler
 HELD = "amaze:held:"  # queue: zset of the calls that its limits hold back, by priority and age
 RUNNING = "amaze:running:"  # queue: set of the claims that count towards max_concurrency
@@ -74,7 +76,7 @@ LAST_BATCH = "amaze:logged:"  # process: string, the number of the last batch th
 SWEPT = "amaze:swept"  # string, there for a minute after a process looked for dead drivers' runs
 
 # The cache.
-CACHE_TERMS = "amaze:cached:"  # queue: hash of the `version` and `ttl` that its workers declare
+CACHE_TERMS = "amaze:cached:"  # queue, or `of_build`: hash of its workers' `version` and `ttl`
 CACHE_ENTRY = "amaze:cache:"  # entry: hash of v, queue, version, stored_at, outcome and preview
 CACHE_INDEX = "amaze:cache-index:"  # queue: zset of its entries, by when they expire
 CACHE_PUT = "amaze:cache-put:"  # any text: string, JSON stored over HTTP, which no call reads
@@ -121,8 +123,22 @@ def spell(name: str, prefix: str) -> str:
     return prefix + _SPELLINGS[name] if name in _SPELLINGS else globals()[name]
 
 
-def queue_list(queue: str, step: int) -> str:
-    return prefix() + (f"{queue}{PRIORITY_MARK}{step}" if step else queue)
+def step_of(priority: int, build: str) -> str:
+    """Which of its queue's lists a call waits in, as its record says.
+
+    The first release takes this for a priority, and so puts a held call back into the right list.
+    """
+    return f"{priority}{BUILD_MARK}{build}" if build else str(priority)
+
+
+def queue_list(queue: str, priority: int, build: str = "") -> str:
+    step = step_of(priority, build)
+    return prefix() + (queue if step == "0" else f"{queue}{PRIORITY_MARK}{step}")
+
+
+def of_build(queue: str, build: str) -> str:
+    """What stands for the queue in a key that each build has for itself."""
+    return f"{queue}{PRIORITY_MARK}{BUILD_MARK}{build}" if build else queue
 
 
 def queue_of(list_name: str) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
@@ -20,11 +21,12 @@ class WorkerStatus:
     concurrency: int
     stuck: int = 0
     """Handlers that still run although their calls have ended. Each takes up a slot."""
+    build: str | None = None
 
     def to_entry(self) -> dict[str, Any]:
         # Released readers refuse a `worker` with another field, so new facts need a key beside it.
         worker = asdict(self)
-        return {"health": {"stuck": worker.pop("stuck")}, "worker": worker}
+        return {"health": {name: worker.pop(name) for name in ("stuck", "build")}, "worker": worker}
 
     @classmethod
     def from_entry(cls, entry: dict[str, Any]) -> "WorkerStatus":
@@ -55,6 +57,19 @@ class Activity:
 
 
 @dataclass(frozen=True)
+class BuildStatus:
+    """One build's share of a node."""
+
+    name: str | None
+    """None stands for the drivers and workers that have no `AMAZE_BUILD`."""
+    workers: int
+    depth: int
+    """The waiting calls of its drivers."""
+    running: int
+    """The calls on its workers."""
+
+
+@dataclass(frozen=True)
 class NodeStatus:
     queue: str
     graph_id: str
@@ -64,6 +79,10 @@ class NodeStatus:
     """Calls that wait, in the queue or held back by the node's limits."""
     oldest_wait: float | None
     """Seconds since the oldest of them was queued."""
+    running: int = 0
+    """Calls on the listed workers, by their last heartbeat."""
+    builds: tuple[BuildStatus, ...] = ()
+    """Empty unless a worker or a waiting call has a build."""
 
     @classmethod
     def idle(cls, queue: str) -> "NodeStatus":
@@ -102,11 +121,27 @@ def check_broker(address: Address) -> None:
 
 def read_survey(reply: Any) -> list[NodeStatus]:
     nodes = []
-    for name, members, depth, oldest_ms in sorted(reply):
-        workers = [WorkerStatus.from_entry(json.loads(member)) for member in members]
+    for name, members, depth, oldest_ms, depths in sorted(reply):
+        queue, workers = name.decode(), []
+        running: Counter[str | None] = Counter()
+        for entry in map(json.loads, members):
+            workers.append(worker := WorkerStatus.from_entry(entry))
+            if (activity := Activity.from_entry(entry)) and queue in activity.running:
+                running[worker.build] += activity.running[queue].calls
         workers.sort(key=lambda worker: worker.name)
         if workers or depth:
-            queue = name.decode()
             wait = oldest_ms / 1000 if oldest_ms >= 0 else None
-            nodes.append(NodeStatus(queue, *split_queue(queue), tuple(workers), depth, wait))
+            waiting = Counter({build.decode(): count for build, count in depths})
+            waiting[None] = depth - waiting.total()
+            counts = depth, wait, running.total(), _builds(workers, waiting, running)
+            nodes.append(NodeStatus(queue, *split_queue(queue), tuple(workers), *counts))
     return nodes
+
+
+def _builds(
+    workers: list[WorkerStatus], waiting: Counter[str | None], running: Counter[str | None]
+) -> tuple[BuildStatus, ...]:
+    serving = Counter(worker.build for worker in workers)
+    names = sorted(serving + waiting, key=lambda name: name or "")
+    builds = tuple(BuildStatus(n, serving[n], waiting[n], running[n]) for n in names)
+    return builds if any(names) else ()

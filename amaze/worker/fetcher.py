@@ -7,6 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from amaze import settings
 from amaze.protocol import keys, message
 from amaze.protocol.message import ForeignMessage
 from amaze.redis import scripts
@@ -62,6 +63,8 @@ class Fetcher(PeriodicTask):
         self._connection: Connection | None = None
         self._popping = False
         self._turn = 0
+        self._builds = (build, "") if (build := settings.build()) else ("",)
+        """A worker that has a build also serves the drivers that have none."""
         self._suspects: set[str] = set()
         self._non_lists: set[str] = set()
 
@@ -96,8 +99,8 @@ class Fetcher(PeriodicTask):
         queues = [q for q in self._consuming() if capacity.only is None or q in capacity.only]
         if not capacity.calls or not queues:
             return
-        self._turn = (self._turn + 1) % len(queues)
-        lists = _lists(tuple(queues), self._turn)
+        self._turn = (self._turn + 1) % (len(queues) * len(self._builds))
+        lists = _lists(tuple(queues), self._builds, self._turn)
         if self._non_lists and not (lists := [key for key in lists if key not in self._non_lists]):
             return
         self._popping = True
@@ -108,7 +111,7 @@ class Fetcher(PeriodicTask):
     def _on_popped(self, popped: Any) -> None:
         if isinstance(popped, Exception):
             if str(popped).startswith("WRONGTYPE"):
-                self._suspects.update(_lists(tuple(self._consuming()), 0))
+                self._suspects.update(_lists(tuple(self._consuming()), self._builds, 0))
             _warn_refused(str(popped))
             raise popped  # That closes the connection, and the next tick opens another.
         self._popping = False
@@ -134,10 +137,11 @@ class Fetcher(PeriodicTask):
 
 
 @functools.lru_cache(maxsize=1024)
-def _lists(queues: tuple[str, ...], first: int) -> list[str]:
+def _lists(queues: tuple[str, ...], builds: tuple[str, ...], first: int) -> list[str]:
     """kombu's lists for the queues, by priority. Within one, the queues take turns to be first."""
-    queues = queues[first:] + queues[:first]
-    return [keys.queue_list(queue, step) for step in keys.PRIORITY_STEPS for queue in queues]
+    pairs = [(queue, build) for queue in queues for build in builds]
+    pairs = pairs[first:] + pairs[:first]
+    return [keys.queue_list(q, step, build) for step in keys.PRIORITY_STEPS for q, build in pairs]
 
 
 @functools.lru_cache(maxsize=16)

@@ -41,5 +41,5 @@ class Heartbeat(PeriodicTask):
         queues = self._consuming()
         left = [queue for queue in self._nodes if queue not in queues]
         await self._client.commands.run(
-            scripts.ANNOUNCE, self._entry, json.dumps(queues), json.dumps(left)
+            scripts.ANNOUNCE, self._entry, json.dumps(queues), json.dumps(left), status.build or ""
         )

@@ -22,8 +22,8 @@ class CacheLookup(Middleware):
         # The handler never sees what did not cross, so its outcome cannot depend on that.
         configurable = without_dropped(job.config.configurable, payload.dropped)
         context = [job.config.context, job.variables] if job.variables else job.config.context
-        self._key = CacheKey(call.queue, job.input, context, configurable)
-        if self._resumed or not await call.events.wait(self._store.is_used(call.queue), _PATIENCE):
+        self._key = CacheKey(call.queue, job.input, context, configurable, call.build)
+        if self._resumed or not await call.events.wait(self._store.is_used(self._key), _PATIENCE):
             return None
         try:
             found = self._store.look_up(self._key)
@@ -38,7 +38,7 @@ class CacheLookup(Middleware):
 
     def on_outcome(self, call: RemoteCall, outcome: Outcome) -> None:
         if outcome.worker is not None:
-            self._store.note(call.queue, used=outcome.cache is not None)
+            self._store.note(self._key, used=outcome.cache is not None)
         # The outcome of a call that has streamed chunks is not the whole of its answer.
         if not outcome.cache or outcome.error is not None or self._resumed or call.has_streamed:
             return

@@ -25,6 +25,15 @@ local function result_of(call) return keys.RESULT .. call end
 
 local function holder_of(token) return string.match(token, '^[^:]*') end
 
+-- A record's `step` is a priority, followed by a mark and its driver's build if that has one.
+local function priority_of(step) return tonumber(string.match(step, '^%d+')) end
+
+local function build_of(step) return string.match(step, keys.BUILD_MARK .. '(.*)') end
+
+local function of_build(queue, build)
+  return build and queue .. keys.PRIORITY_MARK .. keys.BUILD_MARK .. build or queue
+end
+
 local function list_of(queue, step)
   return keys.NAMESPACE .. (tonumber(step) == 0 and queue or queue .. keys.PRIORITY_MARK .. step)
 end
@@ -281,8 +290,12 @@ local function live_workers(queue)
   return live, dead
 end
 
-local function list_node(queue)
+local function list_node(queue, build)
   redis.call('ZADD', keys.QUEUES, now, queue)
   redis.call('PEXPIRE', keys.QUEUES, KEEP)
+  if not build then return end
+  redis.call('ZREMRANGEBYSCORE', keys.BUILDS .. queue, 0, now - KEEP)
+  redis.call('ZADD', keys.BUILDS .. queue, now, build)
+  redis.call('PEXPIRE', keys.BUILDS .. queue, KEEP)
 end
 

@@ -1,21 +1,48 @@
--- Returns each node's queue, live members, waiting calls, and the oldest wait (-1 for none).
+-- Returns each node's queue, live members, waiting calls, the oldest wait (-1 for none), and for
+-- each of its builds the name and how many of the waiting calls are that build's.
+
+-- Only a held call's record tells its build, so at most 10,000 of a queue's are looked at.
+local function held_by_build(held)
+  local counts = {}
+  for _, call in ipairs(redis.call('ZRANGE', held, 0, 9999)) do
+    local build = build_of(redis.call('HGET', record_of(call), 'step') or '')
+    if build then counts[build] = (counts[build] or 0) + 1 end
+  end
+  return counts
+end
+
 local nodes = {}
 for i, queue in ipairs(redis.call('ZUNION', 2, keys.QUEUES, keys.DURABLE_QUEUES)) do
   local members = {}
   for _, worker in ipairs((live_workers(queue))) do
     members[#members + 1] = redis.call('GET', keys.MEMBER .. worker) or nil
   end
-  local held = keys.HELD .. queue
-  local depth, oldest = redis.call('ZCARD', held), math.huge
+  local held, oldest = keys.HELD .. queue, math.huge
+
+  local function count_queued(suffix)
+    local count = 0
+    for step = 0, 9, 3 do
+      local list = list_of(queue, step .. suffix)
+      count = count + (on_list('LLEN', list) or 0)
+      local queued_at = oldest_in(list) or 0
+      if queued_at > 0 then oldest = math.min(oldest, queued_at) end
+    end
+    return count
+  end
+
+  local depth, builds = redis.call('ZCARD', held) + count_queued(''), {}
+  local names = redis.call('ZRANGE', keys.BUILDS .. queue, 0, -1)
+  local held_counts = #names > 0 and held_by_build(held)
+  for j, build in ipairs(names) do
+    local queued = count_queued(keys.BUILD_MARK .. build)
+    depth, builds[j] = depth + queued, {build, queued + (held_counts[build] or 0)}
+  end
   for step = 0, 9, 3 do
-    local list = list_of(queue, step)
-    depth = depth + (on_list('LLEN', list) or 0)
-    local queued_at = oldest_in(list) or 0
-    if queued_at > 0 then oldest = math.min(oldest, queued_at) end
     local rank = redis.call('ZRANGE', held, step * 1e14, (step + 1) * 1e14,
       'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
     if rank then oldest = math.min(oldest, rank - step * 1e14) end
   end
-  nodes[i] = {queue, members, depth, oldest < math.huge and math.max(now - oldest, 0) or -1}
+  local wait = oldest < math.huge and math.max(now - oldest, 0) or -1
+  nodes[i] = {queue, members, depth, wait, builds}
 end
 return nodes

@@ -119,10 +119,11 @@ class Worker(worker.Worker):
 
     def emit_banner(self) -> None:
         """Celery's own lists exchanges and events that play no part here, and garbles the URL."""
+        labels = {"namespace": settings.namespace(), "build": settings.build()}
+        more = "".join(f", {label} {value}" for label, value in labels.items() if value)
         print(
             f"{self.hostname} serves {', '.join(self._selected()) or 'no queue'} from "
-            f"{self.app.address} ({self._pool_name} pool, {self.calls_at_once} at once)"
-            + (f" in the namespace {namespace}" if (namespace := settings.namespace()) else ""),
+            f"{self.app.address} ({self._pool_name} pool, {self.calls_at_once} at once{more})",
             flush=True,
         )
 
@@ -166,8 +167,8 @@ class Worker(worker.Worker):
         return None
 
     def _status(self) -> WorkerStatus:
-        stuck = self._watchdog.stuck
-        return WorkerStatus(self.hostname, os.getpid(), self._pool_name, self.calls_at_once, stuck)
+        pool = self._pool_name, self.calls_at_once, self._watchdog.stuck
+        return WorkerStatus(self.hostname, os.getpid(), *pool, settings.build() or None)
 
     def _activity(self) -> Activity:
         return Activity(self.leaving, running_calls())
@@ -205,7 +206,9 @@ class Worker(worker.Worker):
                 middleware = stack.for_queue(queue, entry)
                 if self._pool_name == "prefork":
                     middleware.append(pools.TimeoutNote())
-                served = ServedQueue(handler, entry.limits, middleware, name, queues, slots, shares_loop)
+                served = ServedQueue(
+                    handler, entry.limits, middleware, name, queues, slots, shares_loop
+                )
                 task = CallTask(self.app, served)
             self._served[queue] = task.served
             self._descriptors[queue] = {

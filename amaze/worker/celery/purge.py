@@ -20,7 +20,12 @@ def purge(address: Address, queue: str) -> int:
         raise SystemExit("Error: Name the queues to purge with -Q. `amaze status` lists them.")
     try:
         with connection.client(address) as client, client.pipeline() as together:
-            lists = [keys.queue_list(queue, step) for step in keys.PRIORITY_STEPS]
+            builds: Any = client.zrange(keys.BUILDS + queue, 0, -1)
+            lists = [
+                keys.queue_list(queue, step, build.decode())
+                for build in (b"", *builds)
+                for step in keys.PRIORITY_STEPS
+            ]
             for name in lists:
                 together.lrange(name, 0, -1)
             *entries, held = together.zrange(keys.HELD + queue, 0, -1).execute()

@@ -7,4 +7,4 @@ local driver, adoptable, attempt, step, queued_at = unpack(redis.call('HMGET',
 if driver ~= me and (adoptable ~= '1' or not has_gone(driver)) then return nil end
 redis.call('HSET', record_of(call), 'driver', me, 'adopted', 1)
 if run then join_run(call, run) end
-return {tonumber(attempt), tonumber(step), tonumber(queued_at)}
+return {tonumber(attempt), priority_of(step), tonumber(queued_at)}

@@ -1,5 +1,5 @@
 -- Writes a call's record and queues its message. Returns when the call was first queued, or,
--- if asked to look, the id and job of a dead driver's call with the same key. The record
+-- if asked to look, the id and job of a dead driver's call with the same key and build. The record
 -- keeps that key in its field `task`. A call of a durable run comes with that run and its claim.
 local call, attempt, queue, step, message, job, values, task, alone, look, run, claim =
   unpack(ARGV, 4)
@@ -10,13 +10,25 @@ local known, queued_at, held_values = unpack(redis.call('HMGET',
   record, 'attempt', 'queued_at', 'values'))
 if known and tonumber(known) >= tonumber(attempt) then return tonumber(queued_at) end
 
-local earlier = task ~= '' and redis.call('GET', keys.LATEST_CALL .. task)
-if earlier and earlier ~= call then
-  local driver, adoptable, its_job = unpack(redis.call('HMGET',
-    record_of(earlier), 'driver', 'adoptable', 'job'))
-  if driver and has_gone(driver) then
-    if look == '1' and adoptable == '1' then return {earlier, its_job} end
-    discard(earlier)
+if task ~= '' then
+  local build, names = build_of(step), {task}
+  -- The first release knows no builds, and must not find a build's call to adopt.
+  if build then
+    task = task .. keys.BUILD_MARK
+    names[2] = task
+  end
+  for _, name in ipairs(names) do
+    local earlier = redis.call('GET', keys.LATEST_CALL .. name)
+    if earlier and earlier ~= call then
+      local driver, adoptable, its_step, its_job = unpack(redis.call('HMGET',
+        record_of(earlier), 'driver', 'adoptable', 'step', 'job'))
+      if driver and has_gone(driver) then
+        if look == '1' and adoptable == '1' and build_of(its_step) == build then
+          return {earlier, its_job}
+        end
+        discard(earlier)
+      end
+    end
   end
 end
 

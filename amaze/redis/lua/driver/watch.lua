@@ -4,8 +4,9 @@ local lists, workers = cjson.decode(ARGV[4]), cjson.decode(ARGV[5])
 local found, dead = {}, {}
 for i, list in ipairs(lists) do
   local queue, step = unpack(list)
-  list_node(queue)
-  found[i] = {#live_workers(queue), oldest_in(list_of(queue, step)) or now + 1}
+  local build = build_of(step)
+  list_node(queue, build)
+  found[i] = {#live_workers(of_build(queue, build)), oldest_in(list_of(queue, step)) or now + 1}
 end
 for _, worker in ipairs(workers) do
   if silence(worker) then table.insert(dead, worker) end

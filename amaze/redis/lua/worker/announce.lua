@@ -1,6 +1,15 @@
--- States which queues the caller consumes, and which it has stopped consuming.
+-- States which queues the caller consumes, which it has stopped consuming, and its build.
 local member, queues, left = ARGV[4], cjson.decode(ARGV[5]), cjson.decode(ARGV[6])
-for _, queue in ipairs(left) do redis.call('SREM', keys.WORKERS .. queue, me) end
+local build = ARGV[7] ~= '' and ARGV[7]
+
+-- A worker that has a build serves its build's drivers, and those that have none.
+local function sets_of(queue)
+  return ipairs({keys.WORKERS .. queue, build and keys.WORKERS .. of_build(queue, build) or nil})
+end
+
+for _, queue in ipairs(left) do
+  for _, workers in sets_of(queue) do redis.call('SREM', workers, me) end
+end
 redis.call('SET', keys.MEMBER .. me, member, 'PX', KEEP)
 if #queues == 0 then
   -- No queue lists the worker now, but it may still run calls.
@@ -11,18 +20,20 @@ end
 
 redis.call('ZREMRANGEBYSCORE', keys.QUEUES, 0, now - KEEP)
 for _, queue in ipairs(queues) do
-  local workers = keys.WORKERS .. queue
-  -- Each worker that joins clears out those that died.
-  if redis.call('SADD', workers, me) == 1 then
-    local _, dead = live_workers(queue)
-    for _, worker in ipairs(dead) do redis.call('SREM', workers, worker) end
-    local module = cjson.decode(member).nodes[queue].module
-    if type(module) == 'string' then
-      redis.call('SET', keys.MODULE .. queue, module, 'EX', keys.MODULE_SECONDS)
+  for _, workers in sets_of(queue) do
+    -- Each worker that joins clears out those that died.
+    if redis.call('SADD', workers, me) == 1 then
+      for _, worker in ipairs(redis.call('SMEMBERS', workers)) do
+        if silence(worker) then redis.call('SREM', workers, worker) end
+      end
+      local module = cjson.decode(member).nodes[queue].module
+      if type(module) == 'string' then
+        redis.call('SET', keys.MODULE .. queue, module, 'EX', keys.MODULE_SECONDS)
+      end
     end
+    redis.call('PEXPIRE', workers, KEEP)
   end
-  redis.call('PEXPIRE', workers, KEEP)
-  list_node(queue)
+  list_node(queue, build)
   -- Only workers with limits admit held calls, and a deploy may have removed the limits.
   if redis.call('EXISTS', keys.HELD .. queue) == 1 then
     local limits = cjson.decode(member).nodes[queue].limits

@@ -13,7 +13,7 @@ if discard_orphan(call, driver, adoptable, 0) then return {call} end
 if running + starts > 0 then
   local held = keys.HELD .. queue
   local step, queued_at, woken = unpack(redis.call('HMGET', record, 'step', 'queued_at', 'woken'))
-  local rank = step * 1e14 + queued_at
+  local rank = priority_of(step) * 1e14 + queued_at
   local free = allowance(queue, running, starts, window)
   if free <= 0 or (woken ~= '1' and redis.call('ZCOUNT', held, 0, rank) > 0) then
     redis.call('HSET', record, 'state', 'held', 'woken', 0)
