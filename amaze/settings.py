@@ -1,5 +1,6 @@
 """Settings from the environment, read when they are needed."""
 
+import base64
 import functools
 import logging
 import math
@@ -42,6 +43,11 @@ def build() -> str:
             "commit's hash."
         )
     return text
+
+
+def encryption_keys() -> tuple[bytes | None, ...]:
+    """The keys in their order. None is the word `plain`, which stands for no sealing."""
+    return _encryption_keys(_text("AMAZE_ENCRYPTION_KEYS"))
 
 
 def node_modules() -> list[str]:
@@ -116,6 +122,7 @@ def check() -> None:
     """Raise now for a malformed setting that would first be read in the midst of some work."""
     namespace()
     build()
+    encryption_keys()
     worker_timeout()
     broker_timeout()
     max_payload_bytes()
@@ -124,6 +131,22 @@ def check() -> None:
     cache_bytes()
     durable_slots()
     durable_retention()
+
+
+@functools.lru_cache(maxsize=8)
+def _encryption_keys(text: str) -> tuple[bytes | None, ...]:
+    words = [word.strip() for word in (text or "plain").split(",")]
+    for number, word in enumerate(words, 1):
+        if not re.fullmatch(r"plain|[\w-]{43}=?", word, re.ASCII):
+            # The word itself may be most of a key.
+            raise ConfigurationError(
+                f"Entry {number} of AMAZE_ENCRYPTION_KEYS is neither 32 bytes in URL-safe base64 "
+                "nor the word plain. To make a key: "
+                "python -c 'import secrets; print(secrets.token_urlsafe(32))'"
+            )
+    return tuple(
+        None if word == "plain" else base64.urlsafe_b64decode(f"{word}=") for word in words
+    )
 
 
 def _budget(name: str) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from amaze.admin import liveness
-from amaze.protocol import keys
+from amaze.protocol import keys, records
 from amaze.runlog.failures import Place, users_places
 from amaze.runlog.lost import ENDING
 
@@ -86,8 +86,10 @@ class Causes:
 
 
 def _cause(cause: str, fields: dict[str, str]) -> Cause:
-    event = json.loads(fields["event"])
+    event = records.unseal(json.loads(fields["event"]), fields["run_id"])
     messages = json.loads(fields.get("messages", "[]"))
+    for message in messages:
+        message["error"] = records.unseal_value(message["error"], cause)
     return Cause(
         cause,
         fields["graph_id"],

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from amaze import settings
-from amaze.protocol import keys
+from amaze.protocol import keys, records
 from amaze.redis import clock, scripts
 
 _STRIDE = 1000
+_DIGEST_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Entries:
             pipeline.hmget(keys.CACHE_ENTRY + key, "version", "stored_at", "preview")
         found = zip(rows, pipeline.execute(), strict=True)
         return [
-            Entry(key, version, float(stored_at), expires_at, json.loads(preview))
+            Entry(key, version, float(stored_at), expires_at, _preview(key, preview))
             for (key, expires_at), (version, stored_at, preview) in found
             if preview
         ]
@@ -59,11 +60,18 @@ class Entries:
 
     def get(self, key: str) -> tuple[bool, Any]:
         """Whether `put` or a node stored something under the key, and what."""
-        text = self._client.get(keys.CACHE_PUT + key)
-        text = text or self._client.hget(keys.CACHE_ENTRY + key, "preview")
-        return bool(text), json.loads(text or "null")
+        if text := self._client.get(keys.CACHE_PUT + key):
+            return True, records.unseal_value(json.loads(text), key)
+        text = self._client.hget(keys.CACHE_ENTRY + key, "preview")
+        return bool(text), _preview(key, text or "null")
 
     def put(self, key: str, body: Any, ttl: float) -> None:
         """Store JSON apart from the nodes' entries, where it can never answer a call."""
         budget, milliseconds = str(settings.cache_bytes()), str(math.ceil(ttl * 1000))
-        scripts.PUT.evaluate(self._client, budget, key, json.dumps(body), milliseconds)
+        text = json.dumps(records.seal_value(body, key))
+        scripts.PUT.evaluate(self._client, budget, key, text, milliseconds)
+
+
+def _preview(key: str, text: str) -> Any:
+    """An entry's key is its call's digest, and then that of its version."""
+    return records.unseal_value(json.loads(text), key[:_DIGEST_LENGTH])

@@ -16,7 +16,7 @@ from pydantic_core import from_json
 from amaze import settings
 from amaze.admin import liveness
 from amaze.admin.liveness import LostRun, Whereabouts
-from amaze.protocol import keys
+from amaze.protocol import keys, records
 from amaze.redis import clock, scripts
 from amaze.runlog.lost import ENDING
 
@@ -174,6 +174,7 @@ class Runs:
         self._client.set_response_callback("XRANGE", lambda reply, **_: reply)
         entries = self._client.execute_command("XRANGE", keys.EVENTS + run_id, "-", "+")
         events: list[Event] = from_json(f"[{','.join(fields[1] for _, fields in entries)}]")
+        events = [records.unseal(event, run_id) for event in events]
         for event, (entry_id, _) in zip(events, entries, strict=True):
             event["id"] = entry_id
         if lost := liveness.lost_runs(self._client, run_id).get(run_id):
@@ -195,9 +196,9 @@ class Runs:
         if event["event"] == "run-end":
             status = event["status"] if event.get("status") in STATUSES[1:] else "done"
             error = {key: event[key] for key in ("error", "error_kind") if key in event}
-            meta = meta | error | {"status": status, "ended_at": repr(now)}
-        run = {"id": run_id, "events": [json.dumps(event)]}
-        runs = [run if meta is stored else run | {"meta": meta}]
+            meta = records.unseal(meta, run_id) | error | {"status": status, "ended_at": repr(now)}
+        run = {"id": run_id, "events": [json.dumps(records.seal(event, run_id))]}
+        runs = [run if meta is stored else run | {"meta": records.seal(meta, run_id)}]
         batch = {"now": now, "runs": runs, "graphs": [], "counters": {}, "failures": []}
         batch |= settings.run_log_retention()
         return str(scripts.APPEND.evaluate(self._client, json.dumps(batch)))
@@ -225,6 +226,7 @@ class Runs:
 def _run(run_id: str, meta: dict[str, str], lost: LostRun | None) -> Run | None:
     if meta.get("v") != str(keys.RECORD_VERSION):
         return None
+    meta = records.unseal(meta, run_id)
     if lost and meta["status"] == "running":
         meta = meta | ENDING | {"ended_at": repr(lost.ended_at), "lost": ""}
     return Run(

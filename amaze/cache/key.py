@@ -11,7 +11,7 @@ from langgraph.types import Command
 from pydantic import BaseModel
 
 from amaze.handlers.configurable import user_entries
-from amaze.protocol import keys
+from amaze.protocol import encryption, keys
 from amaze.protocol.codec import layout
 from amaze.protocol.codec.fingerprint import Fingerprint
 
@@ -34,7 +34,8 @@ class CacheKey(Fingerprint):
     def digest(self) -> str:
         """Worked out on first use, as most calls go to queues that have no cache."""
         state, context, configurable = self._call
-        return self.of([self.scope, self._without_ids(state), context, user_entries(configurable)])
+        call = [self.scope, self._without_ids(state), context, user_entries(configurable)]
+        return encryption.keyring().conceal(self.of(call))
 
     def shareable(self, update: Any) -> Any:
         """The update without this run's ids, which would overwrite those of the next to ask."""

@@ -1,6 +1,7 @@
 """Reads and writes the cache's entries in Redis."""
 
 import asyncio
+import contextlib
 import math
 from concurrent.futures import Future
 from typing import Any
@@ -9,7 +10,8 @@ from pydantic_core import to_json
 
 from amaze import settings
 from amaze.cache.key import CacheKey
-from amaze.protocol import keys
+from amaze.errors import UnreadableMessage
+from amaze.protocol import encryption, keys, records
 from amaze.protocol.codec.preview import preview
 from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
@@ -42,12 +44,16 @@ class CacheStore(PeriodicTask):
 
     def remember(self, key: CacheKey, version: str, ttl: float, head: bytes, value: object) -> None:
         entry = (keys.RECORD_VERSION, key.queue, key.digest, version, math.ceil(ttl * 1000))
-        shown = to_json(preview(value))
+        shown = to_json(records.seal_value(preview(value), key.digest))
+        head = encryption.keyring().seal(head, (encryption.CACHE_ENTRY, key.digest))
         self._client.io.submit(self._try(scripts.REMEMBER, self._budget, *entry, shown, head))
 
     async def _look_up(self, scope: str, digest: str) -> bytes | None:
         entry = await self._try(scripts.LOOK_UP, scope, digest)
-        return entry[1] if entry and entry[0] == b"%d" % keys.RECORD_VERSION else None
+        if entry and entry[0] == b"%d" % keys.RECORD_VERSION and entry[1]:
+            with contextlib.suppress(UnreadableMessage):
+                return encryption.keyring().open(entry[1], (encryption.CACHE_ENTRY, digest))
+        return None
 
     async def _try(self, script: scripts.Script | None, *args: Any) -> Any:
         sent = self._client.commands.run(script, *args)

@@ -35,10 +35,10 @@ from amaze.driver.middleware.base import Middleware
 from amaze.driver.options import CallOptions, TargetOptions
 from amaze.driver.rpc import RequestDispatcher
 from amaze.handlers import current, variables
-from amaze.protocol import message
+from amaze.protocol import encryption, message
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
-from amaze.protocol.job import Job
+from amaze.protocol.job import NODE, Job
 from amaze.protocol.names import split_queue
 from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import Outcome
@@ -161,10 +161,15 @@ class RemoteCall:
             self.queue,
             target.priority if priority is None else message.priority_step(priority),
             settings.worker_wait() if target.worker_wait is None else target.worker_wait,
-            adoption_key=self._job.key if context.has_checkpointer else "",
+            adoption_key=self._adoption_key() if context.has_checkpointer else "",
             must_start=self._tell_outer_call(),
             build=self.build,
         )
+
+    def _adoption_key(self) -> str:
+        """A node's key is LangGraph's task id. That of another call digests its arguments too."""
+        key = self._job.key
+        return encryption.keyring().conceal(key) if key and self._job.kind != NODE else key
 
     def _tell_outer_call(self) -> bool:
         """If a handler makes this call, tell its worker. Returns whether the two could deadlock."""

@@ -18,7 +18,7 @@ from amaze.driver.events import Adopted, Event, Failed, Finished, Lost, Orphan, 
 from amaze.driver.options import CallOptions
 from amaze.driver.pending import PendingCalls
 from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage, WorkerLost
-from amaze.protocol import codec, frames, keys, message, outcome, suspects
+from amaze.protocol import codec, encryption, frames, keys, message, outcome, suspects
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
 from amaze.protocol.inbox import BY_BROKER, InboxKind, InboxMessage
@@ -67,6 +67,7 @@ class CallHandle:
         self._client = client
         self._pending = client.singleton(PendingCalls)
         self._deliver = deliver
+        self._keyring = encryption.keyring()
         self._job = _NO_JOB
         """Kept only until Redis has it."""
         self._digests = ""
@@ -154,9 +155,10 @@ class CallHandle:
 
     def _push(self, entry: bytes, may_adopt: bool) -> None:
         is_suspect = self._deaths >= suspects.SUSPECT_AFTER
+        job = self._keyring.seal(self._job.head, (encryption.JOB, self.options.queue, self.id))
         pushed = self._client.commands.run(
             scripts.PUBLISH,
-            *(self.id, self.attempt, self.options.queue, self.step, entry, self._job.head),
+            *(self.id, self.attempt, self.options.queue, self.step, entry, job),
             *(self._job.digest_list, self.options.adoption_key, int(is_suspect), int(may_adopt)),
             *self.options.run,
         )
@@ -176,7 +178,11 @@ class CallHandle:
             self._begin(self._fetch_orphan, reply[1])
 
     async def _fetch_orphan(self, head: bytes) -> None:
-        self._deliver(Orphan(await self._client.blobs.fetch(head), self._job))
+        try:
+            head = self._keyring.open(head, (encryption.JOB, self.options.queue, self._orphan_id))
+            self._deliver(Orphan(await self._client.blobs.fetch(head), self._job))
+        except UnreadableMessage:
+            self.replace_orphan()
 
     async def _adopt(self) -> None:
         adopted = await self._client.commands.run(scripts.ADOPT, self._orphan_id, *self.options.run)
@@ -198,8 +204,12 @@ class CallHandle:
         if attempt == self.attempt:
             if self._deduplicator:
                 self._deduplicator.keep_reply(frame)
-            told = self._client.commands.run(scripts.TELL, self.id, attempt, frames.pack([frame]))
+            batch = self._keyring.seal(frames.pack([frame]), self._purpose(encryption.TO_WORKER))
+            told = self._client.commands.run(scripts.TELL, self.id, attempt, batch)
             told.add_done_callback(self._fail_if_refused)
+
+    def _purpose(self, what: str, *more: str) -> encryption.Purpose:
+        return what, self.options.queue, self.id, self.attempt, *more
 
     async def _cancel(self) -> None:
         if not await self._client.commands.run(scripts.CANCEL, self.id):
@@ -269,7 +279,8 @@ class CallHandle:
 
     def _on_frames(self, news: InboxMessage) -> None:
         self._deduplicator = self._deduplicator or FrameDeduplicator()
-        fresh, replies = self._deduplicator.split(news.detail, news.data)
+        batch = self._keyring.open(news.data, self._purpose(encryption.TO_DRIVER, news.detail))
+        fresh, replies = self._deduplicator.split(news.detail, batch)
         for reply in replies:
             self._tell(reply, self.attempt)
         for frame in fresh:
@@ -281,6 +292,7 @@ class CallHandle:
                 self._deliver(frame)
 
     def _on_outcome(self, head: bytes) -> None:
+        head = self._keyring.open(head, self._purpose(encryption.OUTCOME))
         self.queued_at, self._attempt_is_open = None, False
         # If the push's reply was lost, a reconnect would publish the call anew after its release.
         self._stop_work()

@@ -31,6 +31,8 @@ class PendingCalls(PeriodicTask):
         if call := self.by_id.get(message.to):
             try:
                 call.receive(message)
+            except UnreadableMessage as error:
+                call.fail(error)
             except (ValueError, TypeError, LookupError):
                 call.fail(UnreadableMessage(f"A message from {call.options.queue} is damaged."))
 

@@ -135,7 +135,7 @@ class Cluster:
     def _worker_environment(self) -> dict[str, str]:
         return {
             # A worker reads `.env`, which must not set it apart from this process.
-            **dict.fromkeys(("AMAZE_NAMESPACE",), ""),
+            **dict.fromkeys(("AMAZE_NAMESPACE", "AMAZE_ENCRYPTION_KEYS"), ""),
             **os.environ,
             "AMAZE_HEALTH_PORT": "",  # Only one worker could have it.
             "AMAZE_BROKER_URL": self.url,

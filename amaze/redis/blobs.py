@@ -66,7 +66,7 @@ class BlobStore:
         try:
             # A plain command, as Lua would copy and hash the data once more.
             await asyncio.gather(
-                line.execute("HSET", key, "data", blob.data),
+                line.execute("HSET", key, "data", blob.for_broker()),
                 line.execute("EXPIRE", key, keys.KEEP_SECONDS),
             )
         finally:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from langgraph.errors import NodeTimeoutError
 
 from amaze.errors import AmazeGraphError, InvalidStatePatch, RemoteNodeInvokeError
+from amaze.protocol import encryption, records
 from amaze.protocol.codec.exceptions import text_of, without_credentials
 from amaze.protocol.codec.preview import clipped
 
@@ -56,15 +57,16 @@ def is_routers(error: BaseException) -> bool:
     return any(frame.f_code.co_filename.endswith("graph/_branch.py") for frame, _ in frames)
 
 
-def entry(graph_id: str, event: dict[str, Any]) -> dict[str, str]:
+def entry(graph_id: str, event: dict[str, Any]) -> dict[str, Any]:
     """A failure for the list of causes. Those of one node, type and place have one cause."""
     places = [(place.file, place.line) for place in users_places(event["traceback"])]
     where = [graph_id, event.get("path"), event.get("node_name"), event.get("queue"), places]
+    cause = _digest([*where, event["error_type"]])
     return {
         "graph_id": graph_id,
-        "cause": _digest([*where, event["error_type"]]),
+        "cause": cause,
         "message_id": _digest(event["error"]),
-        "error": clipped(event["error"], 500),
+        "error": records.seal_value(clipped(event["error"], 500), cause),
     }
 
 
@@ -84,4 +86,4 @@ def users_places(text: str) -> list[Place]:
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:24]
+    return encryption.keyring().conceal(hashlib.sha256(ascii(value).encode()).hexdigest())[:24]

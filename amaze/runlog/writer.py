@@ -11,7 +11,7 @@ from weakref import WeakSet
 from pydantic_core import from_json, to_json
 
 from amaze import settings
-from amaze.protocol import keys
+from amaze.protocol import encryption, keys, records
 from amaze.protocol.inbox import InboxKind, InboxMessage
 from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
@@ -104,11 +104,14 @@ class RunLogWriter(PeriodicTask):
         runs: dict[Run, dict[str, Any]] = {
             run: {"id": run.id, "events": [], "meta": _meta(run, offset)} for run in restated
         }
+        seals = encryption.keyring().seals
         counters: dict[str, Counters] = defaultdict(Counters)
         graphs, failed = [], []
         for run, data in entries:
             event = from_json(data)
-            text = (to_json(_shifted(event, offset)) if offset else data).decode()
+            stored = _shifted(event, offset) if offset else event
+            stored = records.seal(stored, run.id) if seals else stored
+            text = (data if stored is event else to_json(stored)).decode()
             part = runs.get(run) or runs.setdefault(run, {"id": run.id, "events": []})
             part["events"].append(text)
             shape = run.topology
@@ -165,4 +168,5 @@ def _shifted(event: dict[str, Any], offset: float) -> dict[str, Any]:
 def _meta(run: Run, offset: float) -> dict[str, str]:
     meta = run.meta
     times = ("started_at", "ended_at") if offset else ()
-    return meta | {name: repr(float(meta[name]) + offset) for name in times if name in meta}
+    shifted = {name: repr(float(meta[name]) + offset) for name in times if name in meta}
+    return records.seal(meta | shifted, run.id)

@@ -140,6 +140,7 @@ class Attempt:
 
     async def _read_job(self, head: bytes) -> tuple[Job, Sequence[str]]:
         """The job, and the paths of the config's entries that could not be rebuilt here."""
+        head = self.claim.open_job(head)
         handler, payload = self._served.handler, Payload(head)
         if not codec.is_whole(head):
             payload = await self._client.io.run_for(lambda: self._client.blobs.fetch(head))

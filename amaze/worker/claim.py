@@ -9,10 +9,10 @@ from collections import deque
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from amaze.errors import AmazeGraphError, BrokerUnavailable
-from amaze.protocol import frames
+from amaze.errors import AmazeGraphError, BrokerUnavailable, UnreadableMessage
+from amaze.protocol import encryption, frames
 from amaze.protocol.frames import Frame
-from amaze.protocol.inbox import InboxKind, InboxMessage
+from amaze.protocol.inbox import BY_BROKER, InboxKind, InboxMessage
 from amaze.protocol.limits import Limits
 from amaze.protocol.operations import STREAMING, Operation
 from amaze.protocol.outcome import PackedOutcome
@@ -37,7 +37,7 @@ class ClaimedJob(NamedTuple):
 
 
 class Claim:
-    """Only the I/O thread may use it, except for `take_job`, `send`, `close` and `give_up_…`."""
+    """Only the I/O thread may use it, except for `…_job`, `send`, `close` and `give_up_…`."""
 
     def __init__(
         self,
@@ -61,6 +61,7 @@ class Claim:
         self.keeps_chunks = False
         """See `Job.keeps_chunks`."""
         self._client = client
+        self._keyring = encryption.keyring()
         self._number = number
         self._worker = attempt.info.worker
         self._attempt: Attempt | None = attempt
@@ -96,6 +97,9 @@ class Claim:
         claimed, self._claimed = self._claimed, None
         return claimed
 
+    def open_job(self, head: bytes) -> bytes:
+        return self._keyring.open(head, (encryption.JOB, self.queue, self.call_id))
+
     def finish(self, outcome: PackedOutcome) -> Awaitable[Any]:
         """Store the outcome. The result tells whether the claim still stood, so that it counts."""
         self.flush()
@@ -112,7 +116,7 @@ class Claim:
             self._open_claims.remove(self)  # It sends nothing, so any thread may.
 
     def fail(self, error: BaseException) -> None:
-        """Redis refuses something that the call needs, so have its driver raise the cause."""
+        """Redis refuses or has damaged what the call needs, so have its driver raise the cause."""
         if not isinstance(error, AmazeGraphError):
             error = connection.unavailable(self._client.address, error)
         log.error("The call %s to %s fails. %s", self.call_id, self.queue, error)
@@ -121,7 +125,10 @@ class Claim:
             if not write.done():
                 write.set_result(None)
         self._drop()
-        self._client.commands.run(scripts.FAIL, self.call_id, self._number, self.token, str(error))
+        blame = b"" if isinstance(error, UnreadableMessage) else BY_BROKER
+        self._client.commands.run(
+            scripts.FAIL, self.call_id, self._number, self.token, str(error), blame
+        )
 
     def give_up_if_driver_is_quiet(self, *, has_waited: bool) -> bool:
         """For a request that holds up other calls. A driver that returns starts a new attempt."""
@@ -155,6 +162,7 @@ class Claim:
         return await self._finish(outcome)
 
     def _finish(self, outcome: PackedOutcome) -> asyncio.Future[Any]:
+        outcome = outcome.sealed(self._keyring, self.queue, self.call_id, self._number)
         stored = self._client.commands.run(
             scripts.FINISH,
             *self._identity(),
@@ -168,6 +176,9 @@ class Claim:
 
     def _identity(self) -> tuple[str, int, str, str]:
         return self.call_id, self._number, self.token, self.driver
+
+    def _purpose(self, what: str, *more: str) -> encryption.Purpose:
+        return what, self.queue, self.call_id, self._number, *more
 
     # Frames to the driver.
 
@@ -197,8 +208,10 @@ class Claim:
         if not self.driver or not (batch or always):
             return None
         self._batches += 1
-        data = frames.pack(batch) if batch else b""
-        kept = self._chunks_to_keep(batch) if self.keeps_chunks else ()
+        purpose = self._purpose(encryption.TO_DRIVER, f"{self.token} {self._batches}")
+        data = self._keyring.seal(frames.pack(batch), purpose) if batch else b""
+        chunks = self._chunks_to_keep(batch) if self.keeps_chunks else ()
+        kept = [self._keyring.seal(each, purpose) for each in chunks]
         sent = self._client.commands.run(
             scripts.SEND, *self._identity(), self._batches, int(self._pinned), data, *kept
         )
@@ -243,8 +256,7 @@ class Claim:
         attempt = self._attempt
         match news.kind:
             case InboxKind.FRAMES if attempt:
-                for frame in frames.unpack(news.data):
-                    attempt.on_frame(frame)
+                self._on_frames(attempt, news.data)
             case InboxKind.RESYNC if attempt:
                 attempt.on_resync()
                 self.flush(always=True)
@@ -254,6 +266,15 @@ class Claim:
                 self.fail(BrokerUnavailable(news.detail))
             case InboxKind.DROP:
                 self._drop()
+
+    def _on_frames(self, attempt: "Attempt", data: bytes) -> None:
+        try:
+            batch = self._keyring.open(data, self._purpose(encryption.TO_WORKER))
+        except UnreadableMessage as error:
+            self.fail(error)
+        else:
+            for frame in frames.unpack(batch):
+                attempt.on_frame(frame)
 
     def _drop(self) -> None:
         self.driver = ""

@@ -7,20 +7,30 @@ is hashed, fetched and decoded once.
 import hashlib
 from weakref import WeakValueDictionary
 
+from amaze.protocol import encryption
+from amaze.protocol.encryption import Keyring
+
 LARGE = 64 * 1024
+
+_SEALED = "k"
+"""Starts the digest of a sealed blob. Its data cannot tell, as a plain blob may be any bytes."""
 
 
 class Blob:
     """A large text or bytes. It refers to the state's own object, and so takes no more memory."""
 
-    def __init__(self, digest: str, value: str | bytes) -> None:
+    def __init__(self, digest: str, value: str | bytes, keyring: Keyring) -> None:
         self.digest = digest
+        self.keyring = keyring
         self.value = value
         self.size = len(value)
 
     @property
     def data(self) -> bytes:
         return _encoded(self.value)
+
+    def for_broker(self) -> bytes:
+        return self.keyring.seal(self.data, (encryption.BLOB, self.digest))
 
     @property
     def text(self) -> str:
@@ -34,10 +44,11 @@ _by_identity: WeakValueDictionary[int, Blob] = WeakValueDictionary()
 
 
 def share(value: str | bytes) -> Blob:
-    blob = _by_identity.get(id(value))
-    if blob is None or blob.value is not value:
+    blob, keyring = _by_identity.get(id(value)), encryption.keyring()
+    if blob is None or blob.value is not value or blob.keyring is not keyring:
         data = _encoded(value)
-        blob = _by_identity[id(value)] = Blob(hashlib.sha256(data).hexdigest(), value)
+        digest = _SEALED * keyring.seals + keyring.conceal(hashlib.sha256(data).hexdigest())
+        blob = _by_identity[id(value)] = Blob(digest, value, keyring)
         blob.size = len(data)
         _by_digest.setdefault(blob.digest, blob)
     return blob
@@ -48,7 +59,10 @@ def held(digest: str) -> Blob | None:
 
 
 def received(digest: str, data: bytes) -> Blob:
-    return _by_digest.setdefault(digest, Blob(digest, data))
+    keyring = encryption.keyring()
+    if digest.startswith(_SEALED):
+        data = keyring.unseal(data, (encryption.BLOB, digest))
+    return _by_digest.setdefault(digest, Blob(digest, data, keyring))
 
 
 def _encoded(value: str | bytes) -> bytes:

@@ -8,7 +8,7 @@ from celery.backends.base import DisabledBackend
 from celery.exceptions import Ignore
 
 from amaze import tracing
-from amaze.protocol import message, suspects
+from amaze.protocol import encryption, message, suspects
 from amaze.redis import clients, scripts
 from amaze.redis.client import BrokerClient
 from amaze.worker.attempt import Attempt, ServedQueue
@@ -53,7 +53,10 @@ class CallTask(celery.Task):
 
                 # The instrumentation takes an error in `throws` for a success.
                 spans.fail_current(outcome.error_type)
-            raise CallFailed(outcome.error_type)
+            # Celery's events pass through Redis too.
+            raise CallFailed(
+                encryption.HIDDEN if encryption.keyring().seals else outcome.error_type
+            )
         return outcome.kind
 
     def new_attempt(self, call_id: str, number: int, headers: Any) -> Attempt:

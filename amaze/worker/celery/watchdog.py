@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 from amaze.errors import RemoteNodeTimeout
+from amaze.protocol import encryption
 from amaze.protocol.names import split_queue
 from amaze.protocol.outcome import Outcome
 from amaze.redis import scripts
@@ -56,7 +57,8 @@ class Watchdog(PeriodicTask):
         error = RemoteNodeTimeout(node, seconds, kind="run", run_timeout=request.limits.earliest)
         error.args = (text,)
         outcome = Outcome(error=error, worker=request.hostname, seconds=seconds)
-        head = outcome.pack(to="the driver").payload.head
+        call = request.name, request.id, request.attempt
+        head = outcome.pack(to="the driver").sealed(encryption.keyring(), *call).payload.head
         return self._commands.run(scripts.EXPIRE, request.id, request.attempt, head, text)
 
     async def _find_ended(self, requests: list[CallRequest], now: float) -> None:

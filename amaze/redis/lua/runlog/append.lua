@@ -82,7 +82,7 @@ local function write_meta(id, meta)
   if meta.thread_id then index(keys.RUNS_BY_THREAD .. meta.thread_id, meta.started_at, id) end
   -- An ending adds its error or question. Redis spreads out a hash that has such a long value.
   if not started_at then return weight(bytes + 4 * #id, meta.thread_id and 600 or 300) end
-  local ending = meta.error or meta.question
+  local ending = meta.sealed or meta.error or meta.question
   return ending and weight(#ending, 700) or 0
 end
 

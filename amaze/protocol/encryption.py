@@ -1,0 +1,125 @@
+"""Seals what goes into Redis with the keys of `AMAZE_ENCRYPTION_KEYS`, and opens what comes back.
+
+A sealed value is `mark, version, key id, salt, nonce`, and then AES-256-GCM's output. Its purpose
+is associated data, so it opens only as what it was made for, such as one call's job.
+"""
+
+import functools
+import hashlib
+import hmac
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from amaze import settings
+from amaze.errors import UnreadableMessage
+
+Purpose = tuple[str | int, ...]
+"""What a value is, in words that an error can use, and then to what it belongs."""
+
+JOB = "job"
+OUTCOME = "outcome"
+TO_DRIVER = "message to the driver"
+TO_WORKER = "message to the worker"
+BLOB = "large value"
+CACHE_ENTRY = "cache entry"
+RECORD = "record"
+
+HIDDEN = "encrypted"
+"""What tools see in the place of a text that is sealed."""
+
+_MARK = b"\xc1"  # msgpack never uses this byte, so no plain payload starts with it.
+_START = _MARK + b"\x01"
+_SALT, _NONCE, _HEADER = 10, 26, 38
+"""Where the salt and the nonce begin, and where the header ends."""
+
+
+class _Key:
+    def __init__(self, secret: bytes) -> None:
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        self._aead = AESGCM
+        self.id = hmac.digest(secret, b"amaze id", "sha256")[: _SALT - len(_START)]
+        self.for_digests = hmac.digest(secret, b"amaze digests", "sha256")
+        self._for_sealing = hmac.digest(secret, b"amaze sealing", "sha256")
+
+    def cipher(self, header: bytes) -> Any:
+        """Each value gets a key of its own. With random nonces, one key lasts for 2**32 values."""
+        salt = header[_SALT:_NONCE]
+        return self._aead(hashlib.blake2b(salt, key=self._for_sealing, digest_size=32).digest())
+
+
+class Keyring:
+    """The first of its keys seals, and any opens. None among them stands for no sealing."""
+
+    def __init__(self, secrets: Sequence[bytes | None]) -> None:
+        keys = [None if secret is None else _Key(secret) for secret in secrets]
+        self._first = keys[0]
+        self._by_id = {key.id: key for key in keys if key}
+        self._takes_plain = None in keys
+        self.seals = self._first is not None
+
+    def seal(self, data: bytes, purpose: Purpose) -> bytes:
+        if not (key := self._first):
+            return data
+        header = _START + key.id + os.urandom(_HEADER - _SALT)
+        sealed: bytes = key.cipher(header).encrypt(header[_NONCE:], data, _bound(header, purpose))
+        return header + sealed
+
+    def open(self, data: bytes, purpose: Purpose) -> bytes:
+        """What `seal` was given, here or in another process. Else raises `UnreadableMessage`."""
+        if data.startswith(_MARK):
+            return self.unseal(data, purpose)
+        if self._takes_plain:
+            return data
+        raise _refusal(
+            purpose,
+            "is not encrypted",
+            "Give its sender the same AMAZE_ENCRYPTION_KEYS, or add the word plain to them here.",
+        )
+
+    def unseal(self, data: bytes, purpose: Purpose) -> bytes:
+        """Like `open`, for a value that must be sealed."""
+        header = data[:_HEADER]
+        if len(header) == _HEADER and header.startswith(_START):
+            if not (key := self._by_id.get(header[len(_START) : _SALT])):
+                raise _refusal(
+                    purpose,
+                    "is encrypted with a key that this process lacks",
+                    "Give every driver and worker the same AMAZE_ENCRYPTION_KEYS.",
+                )
+            from cryptography.exceptions import InvalidTag
+
+            try:
+                sealed, bound = memoryview(data)[_HEADER:], _bound(header, purpose)
+                return key.cipher(header).decrypt(header[_NONCE:], sealed, bound)  # type: ignore[no-any-return]
+            except InvalidTag:
+                pass
+        raise _refusal(
+            purpose,
+            "was altered, or was encrypted for another use",
+            "Check who else can write to the broker.",
+        )
+
+    def conceal(self, digest: str) -> str:
+        """An HMAC in place of a digest, against which anyone could test guesses of the value."""
+        if not (key := self._first):
+            return digest
+        return hmac.digest(key.for_digests, digest.encode(), "sha256").hex()
+
+
+def keyring() -> Keyring:
+    return _keyring(settings.encryption_keys())
+
+
+@functools.lru_cache(maxsize=8)
+def _keyring(secrets: tuple[bytes | None, ...]) -> Keyring:
+    return Keyring(secrets)
+
+
+def _bound(header: bytes, purpose: Purpose) -> bytes:
+    return header + "\0".join(map(str, purpose)).encode(errors="surrogatepass")
+
+
+def _refusal(purpose: Purpose, problem: str, fix: str) -> UnreadableMessage:
+    return UnreadableMessage(f"A call's {purpose[0]} {problem}, so it is refused. {fix}")
