@@ -52,19 +52,21 @@ def _up(value: int) -> Metric:
 
 
 def _queues(nodes: list[admin.NodeStatus]) -> list[Metric]:
-    depth, oldest, workers = (
+    depth, oldest, running, workers = (
         GaugeMetricFamily(name, text, labels=_LABELS)
         for name, text in (
             ("amaze_queue_depth", "Calls that wait for a worker or for the node's limits."),
             ("amaze_queue_oldest_wait_seconds", "How long the oldest of them has waited."),
+            ("amaze_queue_running", "Calls that the live workers run."),
             ("amaze_workers", "Live workers that consume the queue."),
         )
     )
     for node in nodes:
         depth.add_metric(_labels(node.queue), node.depth)
         oldest.add_metric(_labels(node.queue), node.oldest_wait or 0)
+        running.add_metric(_labels(node.queue), node.running)
         workers.add_metric(_labels(node.queue), len(node.workers))
-    return [depth, oldest, workers]
+    return [depth, oldest, running, workers]
 
 
 def _traffic(totals: dict[str, admin.Tally]) -> Iterator[Metric]:

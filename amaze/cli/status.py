@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
 def status(as_json: bool) -> None:
-    """Show each node's workers, its waiting and running calls, and those of each build.
+    """Show each node's workers, queue depth and oldest wait, and each build's calls.
 
     The broker is the one at AMAZE_BROKER_URL.
     """

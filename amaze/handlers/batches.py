@@ -99,6 +99,8 @@ class _Batcher:
     Each caller waits for its reply, so the worker's slots bound how many items wait.
     """
 
+    _thread: threading.Thread | None
+
     def __init__(self, function: Callable[[list[Any]], Any], size: int, wait: float) -> None:
         self._name = getattr(function, "__qualname__", type(function).__name__)
         try:
@@ -129,7 +131,7 @@ class _Batcher:
     def _reset(self) -> None:
         self._changed = threading.Condition()
         self._waiting: deque[_Caller] = deque()
-        self._thread: threading.Thread | None = None
+        self._thread = None
 
     def _serve(self) -> None:
         while True:

@@ -3,7 +3,7 @@
 import contextlib
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from amaze.protocol.fields import from_values
@@ -133,8 +133,9 @@ def read_survey(reply: Any) -> list[NodeStatus]:
             wait = oldest_ms / 1000 if oldest_ms >= 0 else None
             waiting = Counter({build.decode(): count for build, count in depths})
             waiting[None] = depth - waiting.total()
-            counts = depth, wait, running.total(), _builds(workers, waiting, running)
-            nodes.append(NodeStatus(queue, *split_queue(queue), tuple(workers), *counts))
+            node = NodeStatus(queue, *split_queue(queue), tuple(workers), depth, wait)
+            builds = _builds(workers, waiting, running)
+            nodes.append(replace(node, running=running.total(), builds=builds))
     return nodes
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.growth import crowds, fleet, kinds, sizes, tools
+from benchmarks.growth import crowds, fleet, kinds, options, sizes, tools
 from benchmarks.growth.figure import Figure
 
 STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
@@ -14,6 +14,8 @@ STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
     "waiting-calls": crowds.waiting_calls,
     "redis-cost": crowds.redis_cost,
     "run-log": crowds.run_log,
+    "batches": options.batches,
+    "encryption": options.encryption,
     "workers": fleet.scaling,
     "idle-workers": fleet.idle,
     "tools": tools.commands,

@@ -44,10 +44,19 @@ def test_status_shows_workers_and_waiting_calls(amaze_cluster, start):
         "graph_id": "shop",
         "node_name": "clerk",
         "workers": [
-            {"name": "ada@shop", "pid": worker.pid, "pool": "asyncio", "concurrency": 7, "stuck": 0}
+            {
+                "name": "ada@shop",
+                "pid": worker.pid,
+                "pool": "asyncio",
+                "concurrency": 7,
+                "stuck": 0,
+                "build": None,
+            }
         ],
         "depth": 0,
         "oldest_wait": None,
+        "running": 0,
+        "builds": [],
     }
     assert (porter["workers"], porter["depth"]) == ([], 1)
     assert porter["oldest_wait"] > 0

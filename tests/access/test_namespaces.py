@@ -1,7 +1,6 @@
 """Two namespaces and another Celery app in one database, each namespace under its own ACL."""
 
 import contextlib
-import re
 from types import SimpleNamespace
 
 import pytest
@@ -13,20 +12,21 @@ from redis.crc import key_slot
 from amaze import ConfigurationError, RemoteNodeNotRegistered, admin
 from amaze.local.cluster import Cluster
 from amaze.redis import clients
-from tests.acceptance.command import CELERY, wait_for
-from tests.access.commands import ASYNC_RESULT, ENABLE_EVENTS, EVENTS, inspect
+from tests.acceptance.command import Command, wait_for
+from tests.access.commands import ASYNC_RESULT
 from tests.access.nodes import graph_of
 from tests.access.servers import PASSWORD, QUOTED, Server
+from tests.docs import pages
+from tests.operating.console import Console
 
 STAGING, PRODUCTION = "staging", "{production}"
 QUEUES = {STAGING: None, PRODUCTION: "my_graph.cached"}
 
 
 @pytest.fixture(scope="module")
-def database(pytestconfig, tmp_path_factory):
-    page = (pytestconfig.rootpath / "docs/securing.md").read_text()
-    commands = re.findall(r"(?<!\S)[+-]\S+", re.search(r"```acl\n(.*?)```", page, re.DOTALL)[1])
-    patterns = re.search(r"```acl-namespace\n(.*?)```", page, re.DOTALL)[1]
+def database(tmp_path_factory):
+    general, patterns = pages.blocks(pages.DOCS / "securing.md", "acl")
+    commands = [word for word in general.split() if word[0] in "+-"]
     with contextlib.ExitStack() as stack:
         users = ("user default off", "user root on >root ~* &* +@all")
         server = Server(tmp_path_factory.mktemp("server"), *users)
@@ -57,16 +57,22 @@ def enter(database, monkeypatch):
     return enter
 
 
-async def test_graphs_and_tools_need_no_key_or_channel_outside_the_namespace(
-    database, enter, start, monkeypatch
-):
-    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+@pytest.fixture
+def console(database, enter):
     enter(STAGING)
-    worker = database.workers[STAGING]
-    purge = (CELERY, "-A", "amaze.worker", "purge", "-f", "-Q", "my_graph.absent")
-    commands = start(*inspect(worker, "ping")), start(*ASYNC_RESULT), start(*purge)
-    events = start(*EVENTS)
-    start(*ENABLE_EVENTS, "-d", worker.name).output()
+    with Cluster(database.urls[STAGING]) as cluster, Console(cluster) as console:
+        yield console
+
+
+async def test_graphs_and_tools_need_no_key_or_channel_outside_the_namespace(database, console):
+    events = console.celery("events", "--dump")
+    enable = console.celery(
+        "control", "-t", 30, "enable_events", "-d", database.workers[STAGING].name
+    )
+    purge = console.celery("purge", "-f", "-Q", "my_graph.absent")
+    result = Command(*ASYNC_RESULT, cwd=pages.CHECKOUT, env={})
+    console.callback(result.close)
+    assert (enable.wait(60), purge.wait(60), result.output()) == (0, 0, "value\n")
     wait_for(lambda: database.root.pubsub_channels("*.celeryev") or database.root.acl_log())
 
     graph = graph_of("shout", "scarce", "cached")
@@ -77,9 +83,7 @@ async def test_graphs_and_tools_need_no_key_or_channel_outside_the_namespace(
     asking.invoke({}, thread)
     assert asking.invoke(Resume(resume="this"), thread) == {"text": "this"}
 
-    ping, result, _ = (command.output() for command in commands)
-    assert ("pong" in ping, result) == (True, "value\n")
-    events.read_until("my_graph.shout")
+    wait_for(lambda: "my_graph.shout" in events.log)
     with admin.records() as records:
         wait_for(lambda: records.runs.counts()["done"] >= 5)
     assert database.root.acl_log() == []

@@ -53,7 +53,7 @@ def test_driver_without_a_build_reaches_any_worker_which_passes_its_own_on(worke
     graph, seen = builds.graph(), set()
 
     def both_were_seen():
-        seen.add(tuple(graph.invoke({"builds": []})["builds"][:2]))
+        seen.update(tuple(run["builds"][:2]) for run in graph.batch([{"builds": []}] * 5))
         return len(seen) > 1
 
     until(both_were_seen)
@@ -110,13 +110,13 @@ def test_takeover_waits_for_a_worker_of_the_same_build(cluster, workers, as_buil
 
 @pytest.mark.parametrize(("successor", "starts"), [("blue", 1), ("green", 2)])
 def test_dead_drivers_call_is_adopted_only_within_its_build(workers, rig, successor, starts):
-    driver = rig.driver("gated", "--durable", env={"AMAZE_BUILD": "blue"})
+    driver = rig.driver("gated", "--saved", env={"AMAZE_BUILD": "blue"})
     rig.journal.wait_for("start")
     (call,) = rig.calls()
     owner = rig.redis.hget(f"amaze:call:{call}", "driver")
     driver.kill()
 
-    driver = rig.driver("gated", "--durable", "--resume", env={"AMAZE_BUILD": successor})
+    driver = rig.driver("gated", "--resume", env={"AMAZE_BUILD": successor})
     until(lambda: rig.redis.hget(f"amaze:call:{call}", "driver") != owner)
     rig.journal.wait_for("start", count=starts)
     if starts > 1:

@@ -58,8 +58,12 @@ async def is_on_the_lifespans_loop(items):
     return [asyncio.get_running_loop() is held["loop"]] * len(items)
 
 
-@remote(graph_id=GRAPH, worker_wait=60)
-async def is_warm(wait_for=None):
+def is_warm(wait_for=None):
+    return asyncio.run(_is_warm(wait_for))
+
+
+@remote(graph_id=GRAPH, name="is_warm", worker_wait=60)
+async def _is_warm(wait_for):
     if wait_for:
         note("waiting")
         await gate(wait_for)

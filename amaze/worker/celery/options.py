@@ -63,8 +63,8 @@ LIMITED = {
     "max_memory_per_child": Limited(_unless_prefork, _NO_CHILDREN, "worker_max_memory_per_child"),
     "pool_start_method": Limited(
         lambda method, _: method == "spawn",
-        "Children get their handlers by forking. Set up what cannot be forked in a receiver of "
-        "worker_process_init, or start several workers with -c 1.",
+        "Children get their handlers by forking. Set up what cannot be forked in an "
+        "@amaze.lifespan, or start several workers with -c 1.",
         "worker_pool_start_method",
     ),
     "prefetch_multiplier": Limited(
