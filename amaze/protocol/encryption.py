@@ -24,6 +24,9 @@ TO_WORKER = "message to the worker"
 BLOB = "large value"
 CACHE_ENTRY = "cache entry"
 RECORD = "record"
+RUN_DETAILS = "run's metadata"
+RUN_EVENT = "run's event"
+RUN_RESULT = "run's result"
 
 HIDDEN = "encrypted"
 """What tools see in the place of a text that is sealed."""
@@ -122,4 +125,4 @@ def _bound(header: bytes, purpose: Purpose) -> bytes:
 
 
 def _refusal(purpose: Purpose, problem: str, fix: str) -> UnreadableMessage:
-    return UnreadableMessage(f"A call's {purpose[0]} {problem}, so it is refused. {fix}")
+    return UnreadableMessage(f"The {purpose[0]} {problem}, so it is refused. {fix}")

@@ -23,7 +23,7 @@ BLOB = "amaze:value:"  # digest: hash of `data`, and one field for each call tha
 LATEST_CALL = "amaze:task:"  # a call's key: string, the latest call with that key, for adoption
 REJECTED = "amaze:rejected"  # list of the latest queue entries that were not calls
 
-# Durable runs. Each has the id of its call.
+# Durable runs. Each has the id of its call. For a run with a build, its queue here is `of_build`.
 DURABLE = "amaze:durable:"  # call: hash, the run's record
 DURABLE_EVENTS = "amaze:durable-events:"  # call: stream, with each event's payload in `event`
 DURABLE_NOTES = "amaze:durable-notes:"  # call: hash of what an attempt leaves for the next

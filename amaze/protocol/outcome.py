@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple, Self
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand
 from pydantic_core import from_json, to_json
 
-from amaze.protocol import codec, encryption
+from amaze.protocol import codec
 from amaze.protocol.codec import Payload
-from amaze.protocol.encryption import HIDDEN, Keyring
+from amaze.protocol.encryption import HIDDEN, Keyring, Purpose
 from amaze.protocol.fields import from_values, on_wire, to_values
 
 Kind = Literal["value", "interrupt", "parent command", "drained", "error", "cancelled"]
@@ -89,11 +89,11 @@ class PackedOutcome(NamedTuple):
     payload: Payload
     error_type: str
 
-    def sealed(self, keyring: Keyring, queue: str, call_id: str, attempt: int) -> "PackedOutcome":
+    def sealed(self, keyring: Keyring, purpose: Purpose) -> "PackedOutcome":
         """The outcome as Redis may hold it."""
         if not keyring.seals:
             return self
-        head = keyring.seal(self.payload.head, (encryption.OUTCOME, queue, call_id, attempt))
+        head = keyring.seal(self.payload.head, purpose)
         return PackedOutcome(self.kind, Payload(head, self.payload.blobs), HIDDEN)
 
     def celery_result(self, call_id: str) -> bytes:

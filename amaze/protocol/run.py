@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
 from amaze.errors import UnreadableMessage
-from amaze.protocol import codec
+from amaze.protocol import codec, encryption
 from amaze.protocol.codec import Payload
 from amaze.protocol.fields import from_values
 from amaze.protocol.message import PRIORITIES
@@ -83,15 +83,20 @@ class RunRecord:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return codec.load(Payload(self.details), at=_READER)["metadata"]  # type: ignore[no-any-return]
+        return self._details()["metadata"]  # type: ignore[no-any-return]
 
     @property
     def options(self) -> RunOptions:
-        return from_values(RunOptions, codec.load(Payload(self.details), at=_READER)["options"])
+        return from_values(RunOptions, self._details()["options"])
+
+    def _details(self) -> dict[str, Any]:
+        head = encryption.keyring().open(self.details, (encryption.RUN_DETAILS, call_id(self.id)))
+        return codec.load(Payload(head), at=_READER)
 
 
-def pack_details(metadata: dict[str, Any], options: dict[str, Any]) -> bytes:
-    return codec.dump({"metadata": metadata, "options": options}, to=_READER, sharing=False).head
+def pack_details(call: str, metadata: dict[str, Any], options: dict[str, Any]) -> bytes:
+    head = codec.dump({"metadata": metadata, "options": options}, to=_READER, sharing=False).head
+    return encryption.keyring().seal(head, (encryption.RUN_DETAILS, call))
 
 
 @dataclass(frozen=True, slots=True)

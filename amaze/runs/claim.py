@@ -9,7 +9,7 @@ from redis.exceptions import OutOfMemoryError
 
 from amaze import settings
 from amaze.errors import AmazeGraphError, BrokerUnavailable
-from amaze.protocol import message
+from amaze.protocol import encryption, message
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
 from amaze.protocol.outcome import PackedOutcome
@@ -106,4 +106,5 @@ class RunClaim(Claim):
 
 def ending(call_id: str, outcome: PackedOutcome) -> tuple[bytes, bytes]:
     """Celery's result and the outcome, for `finish.lua`. Only the run's record keeps the latter."""
+    outcome = outcome.sealed(encryption.keyring(), (encryption.RUN_RESULT, call_id))
     return outcome._replace(payload=Payload(b"")).celery_result(call_id), outcome.payload.head

@@ -15,6 +15,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any
 
 from amaze.errors import AmazeGraphError
+from amaze.protocol import encryption
 from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
 from amaze.worker.loop import HandlerLoop
@@ -44,6 +45,7 @@ class EventWriter:
         self.loop: HandlerLoop | None = None
         self._client = client
         self._claim = claim
+        self._keyring = encryption.keyring()
         self._window = Window(claim.queue)
         self._lock = threading.Lock()
         self._unsent: list[bytes] = []
@@ -159,9 +161,19 @@ class EventWriter:
             *self._claim.identity,
             *(self._stored + 1, int(self._is_forced), self.most_bytes),
             *(int(progressed), notes),
-            *events,
+            *self._sealed(events),
         )
         reply.add_done_callback(lambda _: self._on_reply(reply, events, size, asked_at))
+
+    def _sealed(self, events: list[bytes]) -> list[bytes]:
+        """Each is bound to its id, so none can take another's place."""
+        if not self._keyring.seals:
+            return events
+        call = self._claim.call_id
+        return [
+            self._keyring.seal(event, (encryption.RUN_EVENT, call, f"{self.attempt}-{number}"))
+            for number, event in enumerate(events, self._stored + 1)
+        ]
 
     def _on_reply(
         self, reply: asyncio.Future[Any], events: list[bytes], size: int, asked_at: float

@@ -5,8 +5,9 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from amaze import settings
 from amaze.errors import WorkerLost
-from amaze.protocol import message, run, suspects
+from amaze.protocol import keys, message, run, suspects
 from amaze.protocol.outcome import Outcome
 from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
@@ -24,16 +25,18 @@ class Rescuer(PeriodicTask):
     def __init__(self, client: BrokerClient, queues: Iterable[str]) -> None:
         self._commands = client.commands
         self._claims = client.singleton(OpenClaims)
-        self._queues = list(queues)
+        # A build's run is left to that build's workers, as no other could go on with it.
+        steps = {keys.step_of(run.STEP, build) for build in ("", settings.build())}
+        self._lists = [(queue, step) for queue in queues for step in steps]
         self._ticks = 0
 
     async def tick(self, *, resync: bool) -> None:
         self._ticks += 1
         # After a failover, Redis may believe that this worker has a run which it has ended.
         checks_own = resync or self._ticks % _TICKS_BETWEEN_OWN_CHECKS == 0
-        for queue in self._queues:
+        for queue, step in self._lists:
             own = json.dumps(self._claims.tokens()) if checks_own else ""
-            lost = await self._commands.run(scripts.RESCUE_RUNS, queue, run.STEP, own)
+            lost = await self._commands.run(scripts.RESCUE_RUNS, queue, step, own)
             # If the script was sent again, this worker may have made claims since.
             held = set(self._claims.tokens()) if lost else ()
             rescues = [self._rescue(queue, *each) for each in lost if each[2].decode() not in held]

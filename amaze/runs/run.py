@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from amaze.errors import ConfigurationError, EventsLost, RunCancelled, UnreadableMessage
-from amaze.protocol import codec
+from amaze.protocol import codec, encryption
 from amaze.protocol.codec import Payload
 from amaze.protocol.outcome import Outcome
-from amaze.protocol.run import Event, RunRecord, Status
+from amaze.protocol.run import Event, RunRecord, Status, call_id
 from amaze.runs.store import Page, RunStore, aask, ask
 
 _CANCEL_SECONDS = 10
@@ -90,7 +90,8 @@ class Run:
                 f"A worker of {self.graph_id} refused the message of the run {self.id}, and its "
                 "log says why. Run the same AmazeGraph release on the caller and the worker."
             )
-        values = codec.load(Payload(page.outcome), at=f"the reader of the run {self.id}")
+        head = encryption.keyring().open(page.outcome, (encryption.RUN_RESULT, call_id(self.id)))
+        values = codec.load(Payload(head), at=f"the reader of the run {self.id}")
         return Outcome.from_values(values).unwrap()
 
 
@@ -121,7 +122,8 @@ class _Cursor:
                 f"The run {self._run_id} has no event {self._after}. Give stream() the id of one "
                 "of this run's events."
             )
-        for id, packed in page.events:
+        keyring, call = encryption.keyring(), call_id(self._run_id)
+        for id, stored in page.events:
             attempt, number = _place(id)
             if number > 1 and _place(self._after) != (attempt, number - 1):
                 before = f"{attempt}-{number - 1}"
@@ -130,7 +132,7 @@ class _Cursor:
                     f"with stream(after={before!r}), and check that the broker has appendonly yes."
                 )
             self._after = id
-            yield Event.unpack(id, packed)
+            yield Event.unpack(id, keyring.open(stored, (encryption.RUN_EVENT, call, id)))
         self.at_end = page.has_ended and _place(self._after) == _place(page.last)
 
 

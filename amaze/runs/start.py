@@ -12,7 +12,7 @@ from amaze import settings
 from amaze.errors import BrokerUnavailable, ConfigurationError, ThreadBusy, UnserializableValue
 from amaze.handlers import variables
 from amaze.handlers.configurable import PRIVATE_PREFIX
-from amaze.protocol import message, names, run
+from amaze.protocol import encryption, keys, message, names, run
 from amaze.protocol.codec.preview import ID_LENGTH
 from amaze.protocol.fields import to_values
 from amaze.protocol.job import GRAPH, ConfigSnapshot, Job
@@ -101,13 +101,13 @@ class _NewRun:
                 f"{job.dropped[0]} cannot be sent to {queue}. Create it in the worker, or declare "
                 "its class with amaze.register_type()."
             )
-        call = run.call_id(id)
+        call, step = run.call_id(id), keys.step_of(run.STEP, settings.build())
         self._arguments = (
-            *(call, run.VERSION, id, graph_id, queue, run.STEP, self._thread, strategy),
+            *(call, run.VERSION, id, graph_id, queue, step, self._thread, strategy),
             *settings.durable_retention(),
             message.build(call, queue, 1, run.STEP),
-            run.pack_details(snapshot.metadata, options),
-            job.head,
+            run.pack_details(call, snapshot.metadata, options),
+            encryption.keyring().seal(job.head, (encryption.JOB, queue, call)),
         )
 
     async def store_in(self, store: RunStore) -> RunRecord:

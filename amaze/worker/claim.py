@@ -162,7 +162,7 @@ class Claim:
         return await self._finish(outcome)
 
     def _finish(self, outcome: PackedOutcome) -> asyncio.Future[Any]:
-        outcome = outcome.sealed(self._keyring, self.queue, self.call_id, self._number)
+        outcome = outcome.sealed(self._keyring, self._purpose(encryption.OUTCOME))
         stored = self._client.commands.run(
             scripts.FINISH,
             *self._identity(),

@@ -9,7 +9,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command as Resume
 from redis.crc import key_slot
 
-from amaze import ConfigurationError, RemoteNodeNotRegistered, admin
+from amaze import ConfigurationError, RemoteNodeNotRegistered, admin, start_run
 from amaze.local.cluster import Cluster
 from amaze.redis import clients
 from tests.acceptance.command import Command, wait_for
@@ -17,6 +17,7 @@ from tests.access.commands import ASYNC_RESULT
 from tests.access.nodes import graph_of
 from tests.access.servers import PASSWORD, QUOTED, Server
 from tests.docs import pages
+from tests.faults.journal import Journal
 from tests.operating.console import Console
 
 STAGING, PRODUCTION = "staging", "{production}"
@@ -41,7 +42,14 @@ def database(tmp_path_factory):
             cluster = stack.enter_context(Cluster(urls[namespace]))
             stack.callback(clients.close_if_idle, cluster.url)
             workers[namespace] = cluster.start_worker(
-                "tests.access.nodes", queues=queues, env={"AMAZE_NAMESPACE": namespace}
+                "tests.access.nodes",
+                "tests.production.builds",
+                queues=queues,
+                env={
+                    "AMAZE_NAMESPACE": namespace,
+                    "AMAZE_BUILD": "b",
+                    "THREADS": str(cluster.directory / "db"),
+                },
             )
         root_url = f"redis://root:root@127.0.0.1:{server.port}/0"
         stack.callback(clients.close_if_idle, root_url)
@@ -64,7 +72,9 @@ def console(database, enter):
         yield console
 
 
-async def test_graphs_and_tools_need_no_key_or_channel_outside_the_namespace(database, console):
+async def test_graphs_and_tools_need_no_key_or_channel_outside_the_namespace(
+    database, console, tmp_path, monkeypatch
+):
     events = console.celery("events", "--dump")
     enable = console.celery(
         "control", "-t", 30, "enable_events", "-d", database.workers[STAGING].name
@@ -82,6 +92,11 @@ async def test_graphs_and_tools_need_no_key_or_channel_outside_the_namespace(dat
     thread = {"configurable": {"thread_id": "1"}}
     asking.invoke({}, thread)
     assert asking.invoke(Resume(resume="this"), thread) == {"text": "this"}
+
+    monkeypatch.setenv("AMAZE_BUILD", "b")
+    (journal := Journal(tmp_path)).open()
+    run = start_run("builds", journal.job())
+    assert list(run.stream()) and run.result()["pids"] == [database.workers[STAGING].pid] * 2
 
     wait_for(lambda: "my_graph.shout" in events.log)
     with admin.records() as records:

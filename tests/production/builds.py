@@ -5,10 +5,11 @@ import operator
 import os
 from typing import Annotated, TypedDict
 
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START
 
-from amaze import AmazeGraph, remote, remote_node
-from tests.faults import nodes  # noqa: F401  These workers serve the fault tests' handlers too.
+from amaze import AmazeGraph, remote, remote_graph, remote_node
+from tests.faults import nodes
 
 GRAPH = "builds"
 
@@ -42,3 +43,11 @@ def graph():
     builder = AmazeGraph(State, graph_id=GRAPH)
     builder.remote_node("nested").remote_node("limited")
     return builder.add_edge(START, "nested").add_edge("nested", "limited").compile()
+
+
+if threads := os.environ.get("THREADS"):
+
+    @remote_graph(graph_id=GRAPH)
+    async def durable():
+        async with AsyncSqliteSaver.from_conn_string(threads) as saver:
+            yield nodes.graph_of("gated", "quick", checkpointer=saver)

@@ -1,16 +1,19 @@
 """Handlers that send what they are given down every path between a worker and its driver."""
 
+import tempfile
 import time
 from typing import Any, TypedDict
 
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.config import get_store, get_stream_writer
 from langgraph.func import task
 from langgraph.graph import START, StateGraph
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import interrupt
 
-from amaze import AmazeGraph, remote, remote_node
+from amaze import AmazeGraph, remote, remote_graph, remote_node
 from tests.faults import nodes  # noqa: F401  These workers serve the fault tests' handlers too.
 
 GRAPH = "confidential"
@@ -45,6 +48,7 @@ async def talks(state, config, runtime):
 
 @remote_node(GRAPH)
 def asks(state):
+    get_stream_writer()(state["text"])
     return {"answer": interrupt(f"Is it {state['text']}?")}
 
 
@@ -72,3 +76,10 @@ def graph(*names, **options):
     for before, name in zip((START, *names), names, strict=False):
         builder.remote_node(name).add_edge(before, name)
     return builder.compile(**options)
+
+
+@remote_graph(graph_id=GRAPH)
+async def durable():
+    with tempfile.TemporaryDirectory() as folder:
+        async with AsyncSqliteSaver.from_conn_string(f"{folder}/threads.db") as saver:
+            yield graph("talks", "asks", "fails", checkpointer=saver, store=InMemoryStore())

@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from amaze import ConfigurationError, RemoteNodeNotRegistered, admin
+from amaze import ConfigurationError, RemoteNodeNotRegistered, admin, start_run
 from amaze.cli import main
 from amaze.redis.membership import BuildStatus
 from tests.faults.journal import until
@@ -12,7 +12,12 @@ MODULE = "tests.production.builds"
 
 @pytest.fixture(scope="module")
 def workers(cluster):
-    return {b: cluster.start_worker(MODULE, env={"AMAZE_BUILD": b}) for b in ("blue", "green")}
+    return {build: start(cluster, build) for build in ("blue", "green")}
+
+
+def start(cluster, build):
+    env = {"AMAZE_BUILD": build, "THREADS": str(cluster.directory / "threads.db")}
+    return cluster.start_worker(MODULE, env=env)
 
 
 @pytest.fixture
@@ -25,7 +30,7 @@ def node(queue):
 
 
 def test_fleet_rolls_to_the_next_build_under_load_with_no_error_and_no_mixed_run(cluster, console):
-    def start(build):
+    def deploy(build):
         worker = cluster.start_worker(MODULE, env={"AMAZE_BUILD": build})
         driver = console.run("tests.production.load", AMAZE_BUILD=build)
         return worker, driver
@@ -34,9 +39,9 @@ def test_fleet_rolls_to_the_next_build_under_load_with_no_error_and_no_mixed_run
         runs = driver.log.count("\n")
         until(lambda: driver.log.count("\n") >= runs + 20)
 
-    old_worker, old_driver = start("v1")
+    old_worker, old_driver = deploy("v1")
     goes_on(old_driver)
-    new_worker, new_driver = start("v2")
+    new_worker, new_driver = deploy("v2")
     goes_on(new_driver)
     goes_on(old_driver)
     assert old_driver.stop() == 0
@@ -92,20 +97,32 @@ def test_limit_holds_across_builds_and_status_shows_each_builds_share(workers, a
         assert entry.worker == workers[entry.name.partition("-")[0]].name
 
 
-def test_takeover_waits_for_a_worker_of_the_same_build(cluster, workers, as_build, rig):
+def test_takeovers_of_a_call_and_a_durable_run_wait_for_a_worker_of_the_same_build(
+    cluster, workers, as_build, rig
+):
     as_build("red")
-    first = rig.worker(env={"AMAZE_BUILD": "red"})
+    durable = start_run(builds.GRAPH, rig.journal.job("durable"))
+    assert BuildStatus("red", 0, 1, 0) in node(builds.GRAPH).builds
+    first = start(cluster, "red")
     run = rig.start("gated")
-    rig.journal.wait_for("start")
+    rig.journal.wait_for("start", count=2)
+    until(lambda: BuildStatus("red", 1, 0, 1) in node(builds.GRAPH).builds)
 
     first.kill()
     until(lambda: BuildStatus("red", 0, 1, 0) in node("faults.gated").builds)
-    second = rig.worker(env={"AMAZE_BUILD": "red"})
+    second = start(cluster, "red")
     rig.journal.open()
 
     assert run.result()["pids"] == [second.pid]
-    assert len(rig.journal.entries("start")) == 2
+    assert durable.result(60)["pids"] == [second.pid] * 2
+    assert {entry.pid for entry in rig.journal.entries("start")} == {first.pid, second.pid}
     assert second.stop() == 0
+
+
+def test_durable_run_without_a_build_stays_within_that_of_its_worker(workers, rig):
+    rig.journal.open()
+
+    assert len(set(start_run(builds.GRAPH, rig.journal.job()).result(60)["pids"])) == 1
 
 
 @pytest.mark.parametrize(("successor", "starts"), [("blue", 1), ("green", 2)])

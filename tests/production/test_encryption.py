@@ -13,7 +13,14 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
-from amaze import ConfigurationError, RemoteNodeTimeout, UnreadableMessage, admin
+from amaze import (
+    ConfigurationError,
+    RemoteNodeTimeout,
+    UnreadableMessage,
+    admin,
+    get_run,
+    start_run,
+)
 from amaze.local.cluster import Cluster
 from amaze.protocol.encryption import Keyring
 from amaze.redis import clients
@@ -41,7 +48,9 @@ def use(monkeypatch):
 
 @pytest.fixture(scope="module")
 def worker(cluster):
-    return cluster.start_worker(MODULE, env={"AMAZE_ENCRYPTION_KEYS": KEY})
+    worker = cluster.start_worker(MODULE, env={"AMAZE_ENCRYPTION_KEYS": KEY})
+    yield worker
+    assert worker.stop() == 0
 
 
 @contextlib.contextmanager
@@ -65,14 +74,20 @@ def go_down_every_path():
     with pytest.raises(confidential.Xyzzy7PlughError):
         graph.invoke(Command(resume=MARKER), config)
     assert graph.get_state(config).values["large"][0] == LARGE + "!"
+    run = start_run(confidential.GRAPH, {"text": MARKER, "large": LARGE}, config, **asked)
+    assert ("custom", MARKER) in [(event.mode, event.data) for event in run.stream()]
+    assert run.result()["__interrupt__"][0].value == f"Is it {MARKER}?"
+    assert get_run(run.id).record.metadata == {"a": MARKER}
+    with pytest.raises(confidential.Xyzzy7PlughError):
+        start_run(confidential.GRAPH, Command(resume=MARKER), config).result()
     assert confidential.cached(MARKER) == confidential.cached(MARKER)
     assert list(confidential.spells(MARKER)) == [MARKER]
     with admin.records() as records:
         records.cache.put("by-hand", {"text": MARKER}, 60)
         records.runs.append("by-hand", {"event": "run-end", "status": "failed", "error": MARKER})
-        until(lambda: records.runs.counts()["failed"] == 2)
+        until(lambda: records.runs.counts()["failed"] == 3)
         # The worker writes its subgraph's events by itself.
-        (run,) = records.runs.page(1, status="interrupted")[0]
+        run = records.runs.page(9, status="interrupted")[0][-1]
         until(lambda: any("path" in event for event in records.runs.events(run.run_id)))
 
 
@@ -107,7 +122,8 @@ def history(request):
 def test_no_marker_reaches_the_append_only_file_or_a_channel_unless_sealing_is_off(history):
     is_sealed, stored, published = history
 
-    for key in ("call", "value", "inbox", "cache", "cache-put", "events", "run", "failure"):
+    kinds = "call value inbox cache cache-put events run failure durable durable-events kept-frames"
+    for key in kinds.split():
         assert f"amaze:{key}:".encode() in stored
     assert b"task-failed" in published
     assert len(traces_in(stored)) == (0 if is_sealed else 5)
@@ -217,6 +233,25 @@ def test_cache_entry_that_is_moved_counts_as_a_miss(worker, rig):
     rig.redis.hset(mine, "outcome", rig.redis.hget(theirs, "outcome"))
 
     assert confidential.cached("mine")[0] == "mine"
+
+
+def test_durable_runs_events_and_result_cannot_be_moved(worker, rig):
+    first, second = (
+        start_run(confidential.GRAPH, {"text": text}, stream_mode="values") for text in "ab"
+    )
+    for run in (first, second):
+        with pytest.raises(KeyError):
+            run.result()
+    ((id, event),) = rig.redis.xrange(f"amaze:durable-events:{first.id}", count=1)
+    rig.redis.delete(events := f"amaze:durable-events:{second.id}")
+    rig.redis.pipeline().xadd(events, event, id).expire(events, 60).execute()
+    outcome = rig.redis.hget(f"amaze:durable:{first.id}", "outcome")
+    rig.redis.hset(f"amaze:durable:{second.id}", "outcome", outcome)
+
+    with pytest.raises(UnreadableMessage, match="run's event was altered"):
+        next(second.stream())
+    with pytest.raises(UnreadableMessage, match="run's result was altered"):
+        second.result()
 
 
 def test_time_limit_reaches_the_driver_sealed(worker, console, rig):

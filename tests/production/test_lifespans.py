@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from amaze import ConfigurationError, admin, lifespan
+from amaze import ConfigurationError, admin, lifespan, start_run
 from amaze.handlers import lifespans
 from tests.faults.journal import PATIENCE, until
 from tests.faults.rig import Run
@@ -60,6 +60,20 @@ def test_calls_run_between_the_start_and_the_clean_up_of_their_process(pool, sta
     assert events(rig, pid)[-3:] == ["called", "disconnected", "unloaded"]
     assert len({entry.pid for entry in rig.journal.entries("unloaded")}) == processes
     assert "Traceback" not in worker.log
+
+
+@pytest.mark.parametrize("pool", ["asyncio", "prefork", "threads"])
+def test_durable_runs_graph_lives_within_the_lifespans_on_their_loop(pool, start, rig):
+    worker = start(pool, "-c", 1, DURABLE="1")
+    run = start_run("warm", {})
+    until(lambda: worker.pid in [entry.pid for entry in rig.journal.entries("loading")])
+    assert run.status() == "queued"
+
+    rig.journal.open("connect")
+
+    assert (run.result(PATIENCE), worker.stop()) == ({"warm": True}, 0)
+    steps = [event for event in events(rig, worker.pid) if event != "called"]
+    assert steps == ["loading", "connected", "opened", "closed", "disconnected", "unloaded"]
 
 
 def test_child_that_replaces_another_warms_up_before_its_first_call(start, rig, warm):

@@ -4,7 +4,10 @@ import asyncio
 import contextlib
 import os
 
-from amaze import batched, lifespan, remote
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, StateGraph
+
+from amaze import batched, lifespan, remote, remote_graph
 from tests.faults.journal import Journal
 
 GRAPH = "warm"
@@ -74,3 +77,16 @@ async def _is_warm(wait_for):
 @remote(graph_id=GRAPH, worker_wait=60)
 def batch_is_warm():
     return asyncio.run(is_on_the_lifespans_loop(None))
+
+
+if os.environ.get("DURABLE"):
+
+    async def check(state):
+        return {"warm": held["loop"] is asyncio.get_running_loop() and await _is_warm(None)}
+
+    @remote_graph(graph_id=GRAPH)
+    async def durable():
+        note("opened")
+        async with AsyncSqliteSaver.from_conn_string(f"{os.environ['JOURNAL']}/db") as saver:
+            yield StateGraph(dict).add_node(check).add_edge(START, "check").compile(saver)
+        note("closed")

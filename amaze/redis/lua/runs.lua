@@ -14,9 +14,10 @@ local function wake_readers(call, prefix)
   redis.call('DEL', prefix .. call)
 end
 
--- Takes a run off its queue's two indexes.
+-- Takes a run off its queue's two indexes, and returns their name. Each build has its own.
 local function unindex_run(call)
-  local queue, claim = unpack(redis.call('HMGET', run_of(call), 'queue', 'claim'))
+  local queue, build, claim = unpack(redis.call('HMGET', run_of(call), 'queue', 'build', 'claim'))
+  queue = of_build(queue, build)
   redis.call('ZREM', keys.DURABLE_QUEUED .. queue, call)
   if claim then redis.call('ZREM', keys.DURABLE_CLAIMED .. queue, claim .. ' ' .. call) end
   redis.call('HDEL', run_of(call), 'claim', 'missed_at')
@@ -25,13 +26,14 @@ end
 
 -- Queues a run's message. A run that has had its turn before goes to the front.
 local function enqueue_run(call, at_front)
-  local queue = unindex_run(call)
-  local step, message, queued_at = unpack(redis.call('HMGET',
-    record_of(call), 'step', 'message', 'queued_at'))
+  local index = unindex_run(call)
+  local queue, step, message, queued_at = unpack(redis.call('HMGET',
+    record_of(call), 'queue', 'step', 'message', 'queued_at'))
   queued_at = at_front and queued_at or now
-  redis.call('ZADD', keys.DURABLE_QUEUED .. queue, queued_at, call)
-  redis.call('SADD', keys.DURABLE_QUEUES, queue)
+  redis.call('ZADD', keys.DURABLE_QUEUED .. index, queued_at, call)
+  redis.call('SADD', keys.DURABLE_QUEUES, index)
   if not message then return end
+  if index ~= queue then list_node(queue, build_of(step)) end
   message = string.gsub(message, '^{"queued_at":%d+,', '{')
   message = '{"queued_at":' .. queued_at .. ',' .. string.sub(message, 2)
   redis.call('HSET', record_of(call), 'state', 'queued', 'message', message, 'queued_at', queued_at)

@@ -11,8 +11,18 @@ local function held_by_build(held)
   return counts
 end
 
+-- For each queue, the set of its builds. Durable runs list theirs for as long as they wait.
+local queues = {}
+for _, name in ipairs(redis.call('ZUNION', 2, keys.QUEUES, keys.DURABLE_QUEUES)) do
+  local queue, build = string.match(name, '^(.-)' .. keys.PRIORITY_MARK .. keys.BUILD_MARK .. '(.*)')
+  queue = queue or name
+  queues[queue] = queues[queue] or {}
+  if build then queues[queue][build] = true end
+  for _, each in ipairs(redis.call('ZRANGE', keys.BUILDS .. queue, 0, -1)) do queues[queue][each] = true end
+end
+
 local nodes = {}
-for i, queue in ipairs(redis.call('ZUNION', 2, keys.QUEUES, keys.DURABLE_QUEUES)) do
+for queue, names in pairs(queues) do
   local members = {}
   for _, worker in ipairs((live_workers(queue))) do
     members[#members + 1] = redis.call('GET', keys.MEMBER .. worker) or nil
@@ -31,11 +41,11 @@ for i, queue in ipairs(redis.call('ZUNION', 2, keys.QUEUES, keys.DURABLE_QUEUES)
   end
 
   local depth, builds = redis.call('ZCARD', held) + count_queued(''), {}
-  local names = redis.call('ZRANGE', keys.BUILDS .. queue, 0, -1)
-  local held_counts = #names > 0 and held_by_build(held)
-  for j, build in ipairs(names) do
+  local held_counts = next(names) and held_by_build(held)
+  for build in pairs(names) do
     local queued = count_queued(keys.BUILD_MARK .. build)
-    depth, builds[j] = depth + queued, {build, queued + (held_counts[build] or 0)}
+    depth = depth + queued
+    table.insert(builds, {build, queued + (held_counts[build] or 0)})
   end
   for step = 0, 9, 3 do
     local rank = redis.call('ZRANGE', held, step * 1e14, (step + 1) * 1e14,
@@ -43,6 +53,6 @@ for i, queue in ipairs(redis.call('ZUNION', 2, keys.QUEUES, keys.DURABLE_QUEUES)
     if rank then oldest = math.min(oldest, rank - step * 1e14) end
   end
   local wait = oldest < math.huge and math.max(now - oldest, 0) or -1
-  nodes[i] = {queue, members, depth, wait, builds}
+  table.insert(nodes, {queue, members, depth, wait, builds})
 end
 return nodes

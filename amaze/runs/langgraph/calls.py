@@ -127,7 +127,7 @@ class _Call(RemoteCall):
         super().__init__(job, target, config, middleware)
         self._calls = calls
         self._namespace = namespace_in(config)
-        self._source = stream.Source(job.key, stream.node_of(self._namespace), "")
+        self._source = stream.Source(self._adoption_key(), stream.node_of(self._namespace), "")
 
     async def receive(self) -> Any:
         try:

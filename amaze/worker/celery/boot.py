@@ -68,7 +68,7 @@ class Worker(worker.Worker):
             signals.worker_process_init.connect(_start_tracing)
         else:
             _start_tracing()
-        self.warm_up = warm_up.for_pool(self.app, self._pool_name)
+        self.warm_up = warm_up.for_pool(self.app, self._pool_name, self.runs)
 
     @property
     def calls_at_once(self) -> int:
@@ -77,6 +77,13 @@ class Worker(worker.Worker):
             return int(self.autoscaler.max_concurrency)
         # A prefork pool can tell its size only while it runs.
         return int(self.pool.num_processes if self.pool.active else self.concurrency)
+
+    @property
+    def shares_loop(self) -> bool:
+        """Whether all calls and runs have one event loop. Lifespans need that on any pool."""
+        return self._pool_name == "asyncio" or (
+            self._pool_name != "prefork" and bool(lifespans.declared())
+        )
 
     def setup_defaults(self, **given: Any) -> None:
         super().setup_defaults(**given)
@@ -193,8 +200,6 @@ class Worker(worker.Worker):
 
     def _register_tasks(self, name: str) -> None:
         slots = self.slots if self._pool_name == "asyncio" else None
-        # With lifespans, the threads pool runs its handlers on the lifespans' one loop.
-        shares_loop = bool(slots or (self._pool_name == "threads" and lifespans.declared()))
         queues = frozenset(self._registrations)
         self._served: dict[str, ServedQueue] = {}
         self._descriptors: dict[str, dict[str, Any]] = {}
@@ -207,7 +212,7 @@ class Worker(worker.Worker):
                 if self._pool_name == "prefork":
                     middleware.append(pools.TimeoutNote())
                 served = ServedQueue(
-                    handler, entry.limits, middleware, name, queues, slots, shares_loop
+                    handler, entry.limits, middleware, name, queues, slots, self.shares_loop
                 )
                 task = CallTask(self.app, served)
             self._served[queue] = task.served

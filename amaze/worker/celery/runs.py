@@ -5,11 +5,13 @@ import concurrent.futures
 import contextlib
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from amaze import settings
 from amaze.errors import AmazeGraphError
+from amaze.handlers import lifespans
+from amaze.handlers.lifespans import Lifespan
 from amaze.handlers.registry import Registration
 from amaze.redis.client import BrokerClient
 from amaze.runs import graphs
@@ -34,6 +36,7 @@ class DurableRuns:
         self.queues: dict[str, GraphHandler] = {}
         self.slots = Slots(lambda: 0 if worker.leaving else self._limit)
         self._limit = 0
+        self._has_started = False
         self._worker = worker
         self._own_pool: AsyncioPool | None = None
         self._holder: concurrent.futures.Future[None] | None = None
@@ -53,7 +56,9 @@ class DurableRuns:
         self, queue: str, entry: Registration, worker_name: str, queues: frozenset[str]
     ) -> CallTask:
         handler = self.queues[queue] = GraphHandler(queue, entry.handler)
-        served = ServedQueue(handler, entry.limits, [LogLabels(queue)], worker_name, queues, None)
+        served = ServedQueue(
+            handler, entry.limits, [LogLabels(queue)], worker_name, queues, None, False
+        )
         return _RunTask(self._worker.app, served)
 
     def start(
@@ -62,13 +67,9 @@ class DurableRuns:
         """Open the graphs, and take runs. A graph that cannot be served ends the worker."""
         if not self.queues:
             return
-        ready: concurrent.futures.Future[None] = concurrent.futures.Future()
-        self._holder = asyncio.run_coroutine_threadsafe(self._hold_graphs(ready), self.pool.loop)
-        concurrent.futures.wait([ready, self._holder], return_when="FIRST_COMPLETED")
-        if not ready.done():
-            _report(self._holder.exception())
-            self._holder = None
-            raise SystemExit(1)
+        self._has_started = True
+        if not lifespans.declared():
+            self._open_graphs()
         self._limit = settings.durable_slots()
         fetcher = Fetcher(
             client, consumer, self.slots, lambda: [q for q in consuming() if q in self.queues]
@@ -76,8 +77,21 @@ class DurableRuns:
         self.slots.changed = fetcher.wake
         client.add_tasks(fetcher, Rescuer(client, self.queues))
 
+    def as_lifespan(self) -> Lifespan:
+        """Beside other lifespans, the graphs open after those, and so can use what they hold."""
+        return Lifespan("of the graphs under remote_graph()", self._opened)
+
+    def _open_graphs(self) -> None:
+        ready: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._holder = asyncio.run_coroutine_threadsafe(self._hold_graphs(ready), self.pool.loop)
+        concurrent.futures.wait([ready, self._holder], return_when="FIRST_COMPLETED")
+        if not ready.done():
+            _report(self._holder.exception())
+            self._holder = None
+            raise SystemExit(1)
+
     def hand_over(self) -> None:
-        if self._holder:
+        if self._has_started:
             for handler in self.queues.values():
                 self.pool.loop.call_soon_threadsafe(handler.hand_over)
 
@@ -95,13 +109,18 @@ class DurableRuns:
 
     async def _hold_graphs(self, ready: concurrent.futures.Future[None]) -> None:
         """One task enters and leaves the functions, as anyio's scopes demand."""
-        call_slots = None if self._own_pool else self._worker.slots
+        async with self._opened():
+            ready.set_result(None)
+            await self._closing.wait()
+
+    @contextlib.asynccontextmanager
+    async def _opened(self) -> AsyncIterator[None]:
+        call_slots = self._worker.slots if self._worker.shares_loop else None
         async with contextlib.AsyncExitStack() as exits:
             for queue, handler in self.queues.items():
                 graph = await exits.enter_async_context(graphs.opened(queue, handler.target))
                 handler.serve(graph, call_slots)
-            ready.set_result(None)
-            await self._closing.wait()
+            yield
 
 
 class _RunTask(CallTask):

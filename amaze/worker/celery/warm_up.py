@@ -13,6 +13,7 @@ from amaze.handlers import lifespans
 from amaze.worker import threads
 from amaze.worker.celery.pool import AsyncioPool
 from amaze.worker.celery.pools import MOST_CHILDREN
+from amaze.worker.celery.runs import DurableRuns
 from amaze.worker.lifespans import RunningLifespans
 
 _POLL = 0.1
@@ -50,7 +51,9 @@ class WarmUp:
 
 
 class _InOwnProcess(WarmUp):
-    _running: RunningLifespans | None = None
+    def __init__(self, runs: DurableRuns) -> None:
+        self._runs = runs
+        self._running: RunningLifespans | None = None
 
     @property
     def is_warm(self) -> bool:
@@ -61,8 +64,11 @@ class _InOwnProcess(WarmUp):
         return self._running is not None and self._running.error is not None
 
     def start(self, pool: Any) -> None:
+        declared = lifespans.declared()
+        if self._runs.queues:
+            declared, pool = [*declared, self._runs.as_lifespan()], self._runs.pool
         loop = pool.loop if isinstance(pool, AsyncioPool) else threads.start_loop()
-        self._running = RunningLifespans(lifespans.declared(), loop)
+        self._running = RunningLifespans(declared, loop)
 
     def finish(self) -> None:
         if self._running:
@@ -72,7 +78,8 @@ class _InOwnProcess(WarmUp):
 class _InChildren(WarmUp):
     """A prefork parent and its children speak through shared memory. Every new child warms up."""
 
-    def __init__(self, app: Any) -> None:
+    def __init__(self, app: Any, parent: WarmUp) -> None:
+        self._parent = parent
         self._pool: Any = None
         self._all_were_warm = False
         self._failed, self._aborted = mmap.mmap(-1, 1), mmap.mmap(-1, 1)
@@ -89,12 +96,12 @@ class _InChildren(WarmUp):
     @property
     def has_been_warm(self) -> bool:
         if self._pool and not self._all_were_warm:
-            self._all_were_warm = all(self._children())
+            self._all_were_warm = self._parent.is_warm and all(self._children())
         return self._all_were_warm
 
     @property
     def has_failed(self) -> bool:
-        return bool(self._failed[0])
+        return bool(self._failed[0]) or self._parent.has_failed
 
     def usable(self, slots: int) -> int:
         if not self.has_been_warm or self.has_failed:
@@ -103,10 +110,14 @@ class _InChildren(WarmUp):
         return slots if all(children) else sum(children)
 
     def start(self, pool: Any) -> None:
+        self._parent.start(pool)
         self._pool = pool
 
     def abort(self) -> None:
         self._aborted[0] = 1
+
+    def finish(self) -> None:
+        self._parent.finish()
 
     def _children(self) -> list[bool]:
         """For each child, whether it is warm."""
@@ -137,7 +148,10 @@ class _InChildren(WarmUp):
             self._failed[0] = 1
 
 
-def for_pool(app: Any, pool_name: str) -> WarmUp:
+def for_pool(app: Any, pool_name: str, runs: DurableRuns) -> WarmUp:
     if not lifespans.declared():
         return WarmUp()
-    return _InChildren(app) if pool_name == "prefork" else _InOwnProcess()
+    if pool_name != "prefork":
+        return _InOwnProcess(runs)
+    # A prefork parent runs no call, but it does run durable runs.
+    return _InChildren(app, _InOwnProcess(runs) if runs.queues else WarmUp())

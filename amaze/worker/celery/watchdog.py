@@ -57,8 +57,8 @@ class Watchdog(PeriodicTask):
         error = RemoteNodeTimeout(node, seconds, kind="run", run_timeout=request.limits.earliest)
         error.args = (text,)
         outcome = Outcome(error=error, worker=request.hostname, seconds=seconds)
-        call = request.name, request.id, request.attempt
-        head = outcome.pack(to="the driver").sealed(encryption.keyring(), *call).payload.head
+        purpose = encryption.OUTCOME, request.name, request.id, request.attempt
+        head = outcome.pack(to="the driver").sealed(encryption.keyring(), purpose).payload.head
         return self._commands.run(scripts.EXPIRE, request.id, request.attempt, head, text)
 
     async def _find_ended(self, requests: list[CallRequest], now: float) -> None:

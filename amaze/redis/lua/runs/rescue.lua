@@ -1,9 +1,10 @@
--- Looks after a queue's runs, as a driver looks after its calls. Queues again the messages that
--- were popped and never claimed. Returns the runs of dead workers, and those of the caller if it
--- gives the claims that it holds: for each the call, attempt, claim, deaths and message.
+-- Looks after the runs of one queue and build, as a driver looks after its calls. Queues again the
+-- messages that were popped and never claimed. Returns the runs of dead workers, and those of the
+-- caller if it gives the claims that it holds: for each the call, attempt, claim, deaths and message.
 local PAGE = 1000
 local queue, step, own = unpack(ARGV, 4)
-local queued, claimed = keys.DURABLE_QUEUED .. queue, keys.DURABLE_CLAIMED .. queue
+local index = of_build(queue, build_of(step))
+local queued, claimed = keys.DURABLE_QUEUED .. index, keys.DURABLE_CLAIMED .. index
 local list, in_list = list_of(queue, step), nil
 if on_list('LLEN', list) then redis.call('PERSIST', list) end
 

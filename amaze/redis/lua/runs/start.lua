@@ -14,6 +14,7 @@ end
 redis.call('HSET', run_of(call), 'v', v, 'id', id, 'graph_id', graph, 'queue', queue,
   'thread_id', thread, 'status', 'queued', 'strategy', strategy, 'attempt', 1, 'deaths', 0,
   'created_at', now, 'updated_at', now, 'keep', keep, 'budget', budget, 'details', details)
+if build_of(step) then redis.call('HSET', run_of(call), 'build', build_of(step)) end
 redis.call('HSET', record_of(call), 'state', 'held', 'attempt', 1, 'driver', NOBODY, 'queue', queue,
   'step', step, 'message', message, 'queued_at', now, 'job', job, 'task', '', 'values', '',
   'alone', 0, 'adoptable', 0)
