@@ -1,6 +1,7 @@
 """Chat models, with a real client against a local server, and LangChain's standard tests."""
 
 import asyncio
+import contextlib
 import os
 from typing import TypedDict
 
@@ -206,6 +207,34 @@ async def test_cancelling_a_call_ends_the_request_to_the_provider(worker, provid
 
     await asyncio.wait([call])
     assert await asyncio.to_thread(provider.hung_up.wait, 10)
+
+
+class Deaf(Obedient):
+    async def _astream(self, messages, *args, **options):
+        chunk = next(self._stream(messages))
+        marks.add("began")
+        try:
+            while True:
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.sleep(0.01)
+                yield chunk
+        finally:
+            marks.add("stopped")
+
+
+deaf = served(Deaf())
+
+
+@pytest.mark.parametrize("method", ["ainvoke", "astream"])
+async def test_model_that_swallows_its_cancellation_stops_at_its_next_token(worker, method):
+    reply = getattr(proxy_of(deaf), method)("Hi", stream=True)
+    call = asyncio.create_task(reply if method == "ainvoke" else collect(reply))
+    await asyncio.to_thread(marks.wait, "began")
+
+    call.cancel()
+
+    await asyncio.wait([call])
+    marks.wait("stopped")
 
 
 def test_model_by_name_needs_no_worker_until_it_is_called():

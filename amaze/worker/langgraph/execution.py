@@ -53,7 +53,9 @@ class Execution:
         current.served_queue.set(handler.queue)
         send = functools.partial(self._send_chunk, job)
         return await self.run(
-            lambda config: handler.call(Request(job, config, self._channel, send))
+            lambda config: handler.call(
+                Request(job, config, self._channel, send, lambda: self.cancelled)
+            )
         )
 
     def _send_chunk(self, job: Job, chunk: Any) -> None:

@@ -2,10 +2,9 @@
 
 import asyncio
 import contextlib
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from langchain_core.runnables import RunnableConfig
@@ -24,22 +23,22 @@ class Request:
     config: RunnableConfig
     channel: Channel
     send_chunk: Callable[[Any], None]
-    _abandoned: threading.Event = field(default_factory=threading.Event)
+    is_cancelled: Callable[[], bool]
 
     @property
     def asynchronous(self) -> bool:
         return self.job.mode != "invoke"
 
     async def in_thread(self, function: Callable[[], Any]) -> Any:
-        try:
-            return await run_in_executor(None, function)
-        except asyncio.CancelledError:
-            self._abandoned.set()
-            raise
+        return await run_in_executor(None, function)
 
     def stop_if_cancelled(self) -> None:
-        """Cancelling cannot stop a thread, so a thread that streams looks between its chunks."""
-        if self._abandoned.is_set():
+        """For between a stream's chunks, as cancelling its task may not stop it.
+
+        A thread runs on. And Python 3.11's `wait_for`, which ChatOpenAI has around each chunk,
+        swallows a cancellation that comes together with a result.
+        """
+        if self.is_cancelled():
             raise asyncio.CancelledError
 
     async def send_all(self, chunks: AsyncIterator[Any] | Iterator[Any]) -> Any:
@@ -51,6 +50,7 @@ class Request:
                 stack.push_async_callback(chunks.aclose)
             async for chunk in chunks:
                 self.send_chunk(chunk)
+                self.stop_if_cancelled()
         return None
 
     def _send_from_thread(self, chunks: Iterator[Any]) -> Any:
