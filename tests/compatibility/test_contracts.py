@@ -103,7 +103,7 @@ def test_readers_ignore_what_a_later_release_adds():
 
     worker = membership.WorkerStatus("w", 1, "asyncio", 2)
     member = json.dumps({"worker": dataclasses.asdict(worker) | {"more": 1}})
-    assert membership.read_survey([[b"g.n", [member], 0, -1]])[0].workers == (worker,)
+    assert membership.read_survey([[b"g.n", [member], 0, -1, []]])[0].workers == (worker,)
 
 
 def test_operation_of_a_later_release_fails_with_its_name():
