@@ -1,5 +1,9 @@
 """Calls that pass from a process of one version to a process of the other."""
 
+import functools
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from amaze import admin
@@ -7,7 +11,7 @@ from tests.compatibility import nodes, signals
 from tests.compatibility.crashes import crash, resume_saved
 from tests.compatibility.scenarios import invoke
 from tests.compatibility.signals import until
-from tests.compatibility.versions import PATIENCE
+from tests.compatibility.versions import PATIENCE, TODAY
 
 
 def status_of(queue):
@@ -50,6 +54,30 @@ def test_concurrency_limit_holds_across_versions(pair, name):
     signals.send(f"{name} go 1")
 
     assert len(first.result(PATIENCE) + rest.result(PATIENCE)) == 4
+
+
+def test_released_worker_lets_a_builds_held_call_in_and_does_not_take_it(
+    released, cluster, name, monkeypatch
+):
+    queue = f"{released.graph_id}.one_at_a_time"
+    call = functools.partial(invoke, released.graph_id, nodes.one_at_a_time, name)
+    first = released.driver.start(call)
+    signals.receive(f"{name} started")
+    monkeypatch.setenv("AMAZE_BUILD", "next")
+    worker = TODAY.start_worker(cluster, [queue])
+    second = ThreadPoolExecutor(1).submit(call)
+    until(lambda: held(queue) == 1)
+    # With the build's worker frozen, only the released one can let the call in.
+    worker.send_signal(signal.SIGSTOP)
+
+    signals.send(f"{name} go 1")
+    first.result(PATIENCE)
+    until(lambda: held(queue) == 0)
+    worker.send_signal(signal.SIGCONT)
+
+    assert signals.receive(f"{name} started")["worker"] == worker.name
+    signals.send(f"{name} go 1")
+    second.result(PATIENCE)
 
 
 def held(queue):
