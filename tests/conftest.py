@@ -7,6 +7,7 @@ import redis
 from amaze.local import process
 from amaze.local.cluster import Cluster
 from amaze.redis import clients
+from chaos import postgres
 from tests import forked
 
 pytest_plugins = ["amaze.testing"]
@@ -45,3 +46,14 @@ def clusters_end_clean():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Cluster, "close", checked_close)
         yield
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    with postgres.postgres() as url:
+        yield url
+
+
+@pytest.fixture
+def fresh_postgres(postgres_url):
+    return postgres.new_database(postgres_url)

@@ -55,9 +55,9 @@ def use(monkeypatch, cleanup):
 
 @pytest.fixture
 def start_worker(use, cleanup):
-    def start_worker(url, **options):
+    def start_worker(url, *more, **options):
         cluster = cleanup.enter_context(Cluster(use(url)))
-        worker = cluster.start_worker("tests.access.nodes", timeout=30, **options)
+        worker = cluster.start_worker("tests.access.nodes", *more, timeout=30, **options)
         cleanup.callback(worker.kill)
         return worker
 

@@ -4,6 +4,7 @@ import re
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from amaze import astart_run
 from tests.acceptance.command import wait_for
 from tests.access.commands import ASYNC_RESULT, ENABLE_EVENTS, EVENTS, STATUS, inspect
 from tests.access.nodes import graph_of
@@ -21,7 +22,7 @@ async def test_documented_acl_is_enough_for_a_graph_and_the_tools(
     root.acl_log_reset()
 
     url = f"redis://amaze:{QUOTED}@127.0.0.1:{server.port}/0"
-    worker = start_worker(url)
+    worker = start_worker(url, "tests.access.durable", env={"THREADS": str(tmp_path / "db")})
     commands = start(*STATUS), start(*inspect(worker, "ping")), start(*ASYNC_RESULT)
 
     # Flower does these two.
@@ -38,6 +39,11 @@ async def test_documented_acl_is_enough_for_a_graph_and_the_tools(
     thread = {"configurable": {"thread_id": "1"}}
     asking.invoke({}, thread)
     assert asking.invoke(Command(resume="this"), thread) == {"text": "this"}
+
+    run = await astart_run("my_graph", {"text": "hi"}, stream_mode="custom")
+    await (await astart_run("my_graph", {"text": "hi"}, thread)).acancel()
+    assert [event.data async for event in run.astream()] == ["shouting"]
+    assert await run.aresult() == {"text": "HI"}
 
     endless = graph_of("count").ainvoke({"gate": str(tmp_path / "never")})
     await asyncio.gather(asyncio.wait_for(endless, 0.5), return_exceptions=True)

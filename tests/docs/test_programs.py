@@ -14,7 +14,7 @@ from amaze.local.cluster import _free_port
 from amaze.local.process import Process
 from tests.docs import pages
 
-PROGRAMS = ("quick-start", "agents", "production", "durable-runs")
+PROGRAMS = ("quick-start", "agents", "production", "durable-runs", "durable-threads")
 
 
 @pytest.fixture

@@ -2,8 +2,10 @@ import platform
 import uuid
 
 import pytest
+from langgraph.checkpoint.postgres import PostgresSaver
 
 from amaze.testing import Cluster
+from chaos.postgres import new_database
 from tests.durable.module_server import redis_with_modules
 from tests.durable.savers import OPENERS, Threads
 
@@ -29,8 +31,17 @@ def modules_url(tmp_path_factory):
         yield url
 
 
+@pytest.fixture(scope="session")
+def threads_url(postgres_url):
+    with PostgresSaver.from_conn_string(url := new_database(postgres_url)) as saver:
+        saver.setup()
+    return url
+
+
 @pytest.fixture(params=OPENERS)
 def threads(request, tmp_path):
+    if "postgres" in request.param:
+        return Threads(request.param, request.getfixturevalue("threads_url"))
     if "redis" in request.param:
         return Threads(request.param, request.getfixturevalue("modules_url"))
     return Threads(request.param, str(tmp_path / "threads.db"))

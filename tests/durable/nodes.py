@@ -54,6 +54,19 @@ def order_graph(state=Order, **options):
     return builder.compile()
 
 
+@remote_node("orders")
+def stock(state, runtime):
+    runtime.store.put(("stock",), state["items"][0], {"left": 3})
+    return {"shipped": [item.key for item in runtime.store.search(("stock",), filter={"left": 3})]}
+
+
+@remote_node("orders")
+async def restock(state, runtime):
+    item = await runtime.store.aget(("stock",), state["items"][0])
+    await runtime.store.adelete(("stock",), item.key)
+    return {"euros": item.value["left"], "approved": item.created_at <= item.updated_at}
+
+
 class Visits(TypedDict):
     visits: Annotated[int, operator.add]
     lines: list[str]

@@ -2,6 +2,8 @@
 
 from contextlib import AsyncExitStack, asynccontextmanager
 
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 
@@ -10,6 +12,8 @@ import amaze
 OPENERS = {
     "sqlite": SqliteSaver.from_conn_string,
     "async-sqlite": AsyncSqliteSaver.from_conn_string,
+    "postgres": PostgresSaver.from_conn_string,
+    "async-postgres": AsyncPostgresSaver.from_conn_string,
     "redis": amaze.redis_checkpointer,
     "async-redis": amaze.aredis_checkpointer,
 }

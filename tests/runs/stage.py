@@ -4,8 +4,9 @@ A run's `configurable` names its folder as `stage`.
 """
 
 import asyncio
-import os
+import itertools
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from langgraph.config import get_config
@@ -13,6 +14,8 @@ from langgraph.config import get_config
 from amaze import current_call
 
 POLL = 0.05
+
+_writes = defaultdict(itertools.count)
 
 
 class Stage:
@@ -35,6 +38,9 @@ class Stage:
 
     def open(self, gate):
         (self.folder / f"gate-{gate}").touch()
+
+    def close(self, gate):
+        (self.folder / f"gate-{gate}").unlink()
 
     def is_open(self, gate):
         return (self.folder / f"gate-{gate}").exists()
@@ -68,25 +74,23 @@ def reach_blocking(name):
 
 
 class Stalling:
-    """Makes a saver hang in a run's first attempt, `before` or `after` its nth write."""
+    """Makes a saver's writes hang in a run's first attempt.
 
-    def _stall(self, config):
-        entries = config["configurable"]
-        if "stall" not in entries or current_call().attempt > 1:
-            return None
-        counts = vars(Stalling).get("counts") or {}
-        Stalling.counts = counts
-        number = counts[entries["stage"]] = counts.get(entries["stage"], -1) + 1
-        when, nth = entries["stall"]
-        return when if number == nth else None
+    A run's `stall` is a word and a number. All writes `from` that one hang, or `only` that one
+    while later ones overtake it, or it hangs `after` it has been saved.
+    """
 
     async def _awrite(self, write, config, *args):
-        when = self._stall(config)
-        saved = None if when == "before" else await write(config, *args)
-        if when:
-            Stage(config["configurable"]["stage"]).note(f"stalled {os.getpid()}")
-            await asyncio.Event().wait()
-        return saved
+        entries = config["configurable"]
+        if "stall" not in entries or current_call().attempt > 1:
+            return await write(config, *args)
+        (how, nth), number = entries["stall"], next(_writes[entries["stage"]])
+        if number < nth or (number > nth and how != "from"):
+            return await write(config, *args)
+        if how == "after":
+            await write(config, *args)
+        Stage(entries["stage"]).note("stalled")
+        return await asyncio.Event().wait()
 
     async def aput(self, config, checkpoint, metadata, new_versions):
         return await self._awrite(super().aput, config, checkpoint, metadata, new_versions)

@@ -4,8 +4,6 @@ import socket
 import psycopg
 import pytest
 
-from tests.postgres import postgres
-
 SPEC = """
 graph: {memory: {type: postgres}}
 nodes: {a: , b: }
@@ -13,20 +11,21 @@ edges: [{start: START, end: a}, {start: a, end: b, interrupt_before: true}]
 """
 
 
-def test_postgres_keeps_a_paused_thread_between_runs_and_over_a_lost_connection(workspace):
+def test_postgres_keeps_a_paused_thread_between_runs_and_over_a_lost_connection(
+    workspace, fresh_postgres
+):
     workspace.compile(SPEC)
     config = {"configurable": {"thread_id": "t"}}
-    with postgres() as url:
-        os.environ["POSTGRES_URL"] = url
-        workspace.final_state("src", "one", "--thread", "t", stdin="two\n")
-        app = workspace.app()
-        assert app.get_state(config).next == ("b",)
-        with psycopg.connect(url) as connection:
-            connection.execute(
-                "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
-                "WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()"
-            )
-        assert [message.text for message in app.invoke(None, config)["messages"]] == ["one", "two"]
+    os.environ["POSTGRES_URL"] = fresh_postgres
+    workspace.final_state("src", "one", "--thread", "t", stdin="two\n")
+    app = workspace.app()
+    assert app.get_state(config).next == ("b",)
+    with psycopg.connect(fresh_postgres) as connection:
+        connection.execute(
+            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+    assert [message.text for message in app.invoke(None, config)["messages"]] == ["one", "two"]
 
 
 @pytest.mark.parametrize(

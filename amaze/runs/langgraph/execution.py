@@ -123,7 +123,7 @@ class RunExecution(SaverListener):
             state = await state_at_breakpoint(graph, job.input, thread, options, takeover.has_stamp)
             if state:
                 self.was_interrupted = True
-                stream.add("updates", {INTERRUPT: ()})
+                stream.announce_breakpoint()
                 return _output(graph, state.values)
 
         self._saver.read_ahead = plan.read_ahead

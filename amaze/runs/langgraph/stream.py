@@ -16,6 +16,7 @@ from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINT_NS,
     CONFIG_KEY_RUNTIME,
     CONFIG_KEY_STREAM,
+    INTERRUPT,
     NS_END,
     NS_SEP,
 )
@@ -31,6 +32,7 @@ from amaze.runs.graphs import Graph
 from amaze.runs.langgraph.saver import SaverListener
 
 _NOTE = "streamed "
+_BREAKPOINT = "breakpoint "
 _FROM_NODES = ("custom", "messages", "tools")
 """The other modes come from the graph's loop, between its nodes."""
 
@@ -77,9 +79,11 @@ class RunStream(SaverListener):
         self._lock = threading.RLock()
         self._earlier = {name: note for name, note in notes.items() if name.startswith(_NOTE)}
         self._noted = set(self._earlier)
+        self._breakpoints = {name for name in notes if name.startswith(_BREAKPOINT)}
         self._sources: dict[str, Source] = {}
-        self._checkpoints: dict[str, str] = {}
-        """For each namespace, the checkpoint from which its current step started."""
+        self._checkpoints: dict[str, str | None] = {}
+        """For each namespace, the checkpoint from which its step started. An input's or a fork's
+        own does not count, as LangGraph streams on before it has begun to save that."""
         self._resuming: dict[str, bool] = {}
         """The namespaces that may yet stream their opening values, and if readers have those."""
         # LangGraph takes handlers without `subgraphs` away from a root graph. See `on_read`.
@@ -99,12 +103,12 @@ class RunStream(SaverListener):
     def announce_restart(self, *, starts_over: bool) -> None:
         """Tell readers of an earlier attempt if the notes cannot say what comes again."""
         if starts_over or not self._takes_notes:
-            self._earlier = {}
+            self._earlier, self._breakpoints = {}, set()
             self._events.add(pack_event(RETRY, (), {"node": None, "mode": None}))
 
-    def add(self, mode: str, chunk: Any) -> None:
-        if mode in self.modes:
-            self._take(((), mode, chunk))
+    def announce_breakpoint(self) -> None:
+        """Stream what LangGraph does at a static breakpoint, unless an earlier attempt has."""
+        self._take_from_graph(((), "updates", {INTERRUPT: ()}))
 
     def _write_custom(self, chunk: Any) -> None:
         self._take_from_graph((tuple(_current_task().split(NS_SEP)[:-1]), "custom", chunk))
@@ -144,7 +148,13 @@ class RunStream(SaverListener):
     def _add_from_loop(self, namespace: Any, mode: str, chunk: Any, event: bytes) -> None:
         name = NS_SEP.join(namespace)
         node = next(iter(chunk), None) if mode == "updates" and isinstance(chunk, dict) else None
-        is_repeat = mode == "updates" and isinstance(chunk, dict) and "__metadata__" in chunk
+        if node == INTERRUPT and not chunk[node]:
+            # A run meets one static breakpoint, whose checkpoint may be saved before or after this.
+            if (note := f"{_BREAKPOINT}{name}") not in self._breakpoints:
+                self._events.add(event, {note: ""})
+            return
+        # A loop that resumes streams its values, its checkpoint and its saved tasks' updates again.
+        is_repeat = mode == "checkpoints" or (node is not None and "__metadata__" in chunk)
         if mode == "values" and name in self._resuming:
             if self._resuming.pop(name):
                 return
@@ -186,13 +196,17 @@ class RunStream(SaverListener):
             handler.subgraphs = self._subgraphs
         with self._lock:
             if saved and namespace not in self._checkpoints:
-                self._checkpoints[namespace] = saved.checkpoint["id"]
-                self._resuming[namespace] = self._takes_notes and self._is_own(saved.metadata)
+                is_own, start = self._is_own(saved.metadata), saved.config
+                if is_own and saved.metadata.get("source") != "loop":
+                    start = saved.parent_config or {}
+                self._checkpoints[namespace] = start.get("configurable", {}).get("checkpoint_id")
+                self._resuming[namespace] = self._takes_notes and is_own
         return saved
 
     def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
         with self._lock:
-            self._checkpoints[namespace] = id
+            if metadata.get("source") == "loop":
+                self._checkpoints[namespace] = id
             self._resuming.pop(namespace, None)
 
     def after_checkpoint(self, namespace: str, metadata: dict[str, Any]) -> None:

@@ -62,8 +62,7 @@ class Takeover(SaverListener):
         self._goes_on = False
         self._awaits_answers = False
         self._read: dict[str, _Task] = {}
-        self._null_resume: list[tuple[str, str, Any]] | None = None
-        """What takes the place of the saved resume value in the root graph's first read."""
+        self._hides_questions = False
 
     def has_stamp(self, metadata: Any) -> bool:
         return str((metadata or {}).get(STAMP)).startswith(self._key)
@@ -87,8 +86,10 @@ class Takeover(SaverListener):
         origin = await self._get(config, "", address) if address else latest
         self._last_step = (origin.metadata["step"] if origin else -2) + self._limit + 2
         read_ahead = [] if address or configurable.get("checkpoint_ns") else [origin]
+        # A new fork's tasks have new ids, like those of a new input.
+        forks = bool(address) and getattr(input, "resume", None) is None
         if not (isinstance(input, Command) and origin):
-            return Plan(input, config, read_ahead, starts_over=input is not None)
+            return Plan(input, config, read_ahead, starts_over=forks or input is not None)
         self._awaits_answers = input.resume is not None
         if _ORIGIN not in self._notes:
             self._events.note({_ORIGIN: str(_command_writes(origin))})
@@ -96,7 +97,7 @@ class Takeover(SaverListener):
         self._goes_on = True
         lenient = {**configurable, CONFIG_KEY_STRICT_RESUME: False}
         rest = await self._rest_of(input, config, origin)
-        return Plan(rest, {**config, "configurable": lenient}, read_ahead, False)
+        return Plan(rest, {**config, "configurable": lenient}, read_ahead, forks)
 
     async def _rest_of(
         self, command: Command[Any], config: RunnableConfig, origin: CheckpointTuple
@@ -111,10 +112,8 @@ class Takeover(SaverListener):
             taken = {id for task in answered for id in task.asked}
             resume = {id: answer for id, answer in resume.items() if id not in taken}
         else:
-            # LangGraph keeps a resume value after a node has taken it, and would give it to the
-            # next question. An empty map still tells it that this is a resume, and no replay.
-            self._null_resume = [] if answered else [(NULL_TASK_ID, RESUME, resume)]
-            resume = {}
+            # An empty map still tells LangGraph that this is a resume, and no replay.
+            self._hides_questions, resume = True, {} if answered else resume
         return dataclasses.replace(command, resume=resume)
 
     async def _answered(self, config: RunnableConfig) -> list[_Task]:
@@ -165,10 +164,12 @@ class Takeover(SaverListener):
         if saved and self._awaits_answers:
             for task_id, task in _tasks(saved).items():
                 self._read.setdefault(_note_for(_id_of(saved), task_id, namespace), task)
-        if saved and not namespace and self._null_resume is not None:
-            others = [w for w in saved.pending_writes or () if w[:2] != (NULL_TASK_ID, RESUME)]
-            saved = saved._replace(pending_writes=others + self._null_resume)
-            self._null_resume = None
+        if saved and not namespace and self._hides_questions:
+            # LangGraph keeps a resume value after a node has taken it, and would give it to the
+            # next question. It also refuses one if a lost attempt has saved a second question.
+            writes = (w for w in saved.pending_writes or () if w[:2] != (NULL_TASK_ID, RESUME))
+            saved = saved._replace(pending_writes=[w for w in writes if w[1] != INTERRUPT])
+            self._hides_questions = False
         return saved
 
     def before_writes(self, config: RunnableConfig, writes: Writes, task_id: str) -> bool:

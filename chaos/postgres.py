@@ -11,10 +11,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+import uuid
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-import rattler
 
 from amaze.local.cluster import _free_port
 from amaze.local.process import Process
@@ -24,7 +24,9 @@ NOBODY = 65534
 AS_USER = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
 
-async def install(prefix):
+async def install(prefix: Path) -> None:
+    import rattler
+
     downloads = prefix / "downloads"
     records = await rattler.solve(
         ["conda-forge"],
@@ -36,13 +38,13 @@ async def install(prefix):
     shutil.rmtree(downloads, ignore_errors=True)
 
 
-def programs():
+def programs() -> Path:
     if debian := sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
         return debian[-1].parent
     return installed()
 
 
-def installed():
+def installed() -> Path:
     # Not under the home folder, which the user `nobody` cannot read.
     prefix = Path(tempfile.gettempdir(), f"amazegraph-postgres-{os.getuid()}")
     with prefix.with_suffix(".lock").open("w") as lock:
@@ -55,17 +57,18 @@ def installed():
 
 
 @contextmanager
-def postgres():
+def postgres() -> Iterator[str]:
+    """The URL of a server that lasts for the block."""
     folder, port, is_root = programs(), _free_port(), os.geteuid() == 0
     with tempfile.TemporaryDirectory() as home:
         if is_root:
             os.chown(home, NOBODY, NOBODY)
         user, data = AS_USER * is_root, f"--pgdata={home}/data"
-        create = [*user, folder / "initdb", data, "-Uagent", "-Atrust", "-EUTF8", "--no-locale"]
-        subprocess.run([*create, "--no-sync"], cwd=home, check=True)
+        create = [*user, f"{folder}/initdb", data, "-Uagent", "-Atrust", "-EUTF8", "--no-locale"]
+        subprocess.run([*create, "--no-sync"], cwd=home, check=True, stdout=subprocess.DEVNULL)
         command = [*user, f"{folder}/postgres", f"-D{home}/data", f"-p{port}", f"-k{home}", "-F"]
         server = Process(
-            "Postgres", [*command, "-h127.0.0.1"], log_file=Path(home, "log"), cwd=home
+            "Postgres", [*command, "-h127.0.0.1", "-N300"], log_file=Path(home, "log"), cwd=home
         )
         try:
             server.wait_until_ready(lambda: "ready to accept" in server.log or None, 60)
@@ -74,6 +77,16 @@ def postgres():
             # SIGQUIT ends the server at once, and still frees its shared memory.
             server.send_signal(signal.SIGQUIT)
             server.wait(60)
+
+
+def new_database(url: str) -> str:
+    """The URL of an empty database on the same server."""
+    import psycopg
+
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{url.rpartition('/')[0]}/{name}"
 
 
 if __name__ == "__main__":

@@ -1,0 +1,204 @@
+"""What a run does when its worker is stopped or keeps dying, and when Redis fails."""
+
+import signal
+import threading
+
+import pytest
+import redis
+
+from amaze import BrokerUnavailable, WorkerLost, admin, get_run, start_run
+from amaze.errors import EventsLost, RunNotFound
+from amaze.protocol import keys
+from amaze.redis import scripts
+from tests.faults.journal import until
+from tests.runs.fleet import PARTS, PATIENCE, data_of, new_fleet
+
+START = {"log": ["start"]}
+WHOLE = {"log": ["start", "first", "far", "last"]}
+CHUNKS = ["first began", "first ended", *(f"far {number}" for number in range(6))]
+
+
+@pytest.fixture(scope="module")
+def lasting():
+    with new_fleet() as fleet:
+        fleet.worker(PARTS)
+        yield fleet
+
+
+@pytest.fixture
+def fleet(lasting):
+    """A broker and a worker for the remote parts. The test starts the workers of its graphs."""
+    yield lasting
+    for worker in lasting.cluster.workers[1:]:
+        worker.kill()
+
+
+@pytest.fixture
+def client(fleet):
+    with redis.Redis.from_url(fleet.cluster.url) as client:
+        yield client
+
+
+def held(fleet, graph_id, gate, input=START):
+    stage = fleet.stage()
+    run = start_run(graph_id, input, stage.config(gates=[gate]), stream_mode="custom")
+    until(lambda: gate in stage.notes)
+    return run, stage
+
+
+@pytest.mark.parametrize("pool", [None, "prefork"])
+def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
+    graphs = ["chain", "chain-sync", "two_calls"]
+    leaving = fleet.worker(graphs, pool=pool, concurrency=1)
+    in_local, local = held(fleet, "chain", "first")
+    in_remote, remote = held(fleet, "chain-sync", "far 1")
+    in_second, second = held(fleet, "two_calls", "look up b")
+    to_cancel, cancelled = held(fleet, "chain", "far 3")
+
+    leaving.send_signal(signal.SIGTERM)
+    until(lambda: {run.status() for run in (in_remote, in_second, to_cancel)} == {"queued"})
+    assert in_local.status() == "running"
+    local.open("first")
+    assert leaving.wait(PATIENCE) == 0
+    assert "The sync graph was closed." in leaving.log
+
+    # With no worker to drive them, one call ends and another is cancelled with its run.
+    remote.open("far 1")
+    to_cancel.cancel()
+    until(lambda: "far 3" in remote.notes and "far 3 cancelled" in cancelled.notes)
+    fleet.worker(graphs)
+    for run, stage in ((in_local, local), (in_remote, remote)):
+        assert run.result(PATIENCE) == WHOLE
+        assert [event.data for event in run.stream()] == CHUNKS
+        assert stage.notes == ["first", "far 1", "far 3", "last"]
+    second.open("look up b")
+    assert in_second.result(PATIENCE) == {"log": ["start", "A", "B"]}
+    assert second.notes == ["look up a", "look up b"]
+    with admin.records() as records:
+        until(lambda: records.runs.get(in_remote.id).status == "done")
+        assert records.runs.get(to_cancel.id).status == "cancelled"
+    assert client.keys(f"{keys.CALL}*") == []
+
+
+def test_run_that_kills_five_workers_fails_and_frees_its_thread(fleet, client):
+    stage = fleet.stage()
+    worker = fleet.worker(["act"])
+    beside, its_stage = held(fleet, "act", "act")
+    killer = start_run("act", {"log": ["kill"]}, stage.config(gates=["act"]))
+    following = start_run("act", START, stage.config())
+    with admin.records() as records:
+        until(lambda: stage.notes and records.runs.get(killer.id))
+    # Three deaths are on its record already, which saves starting three workers.
+    client.hset(keys.DURABLE + killer.id, "deaths", 3)
+    stage.open("act")
+    worker.wait(PATIENCE)
+    stage.close("act")
+    worker = fleet.worker(["act"])
+    until(lambda: len(stage.notes) == 2)
+    stage.open("act")
+    worker.wait(PATIENCE)
+
+    fleet.worker(["act"])
+    with pytest.raises(WorkerLost, match="5 workers died"):
+        killer.result(PATIENCE)
+    its_stage.open("act")
+    assert beside.result(PATIENCE) == {"log": ["start", "acted"]}
+    assert following.result(PATIENCE) == {"log": ["kill", "start", "acted"]}
+    with admin.records() as records:
+        assert records.runs.get(killer.id).status == "failed"
+
+
+def test_frozen_worker_loses_its_run_and_writes_nothing_more(fleet):
+    env = {"AMAZE_WORKER_TIMEOUT": "2"}
+    frozen = fleet.worker(["chain"], env=env)
+    run, stage = held(fleet, "chain", "first")
+    frozen.send_signal(signal.SIGSTOP)
+    fleet.worker(["chain"])
+    until(lambda: stage.notes == ["first", "first"])
+    stage.open("first")
+    assert run.result(PATIENCE) == WHOLE
+
+    frozen.send_signal(signal.SIGCONT)
+    assert frozen.stop() == 0
+    assert start_run("chain", None, stage.config()).result(PATIENCE) == WHOLE
+    assert stage.notes.count("last") == 1
+    assert data_of(run, "custom") == ["first began", *CHUNKS]
+
+
+def test_readers_and_runs_go_on_over_a_restart_of_redis(fleet):
+    fleet.worker(["chain"])
+    run, stage = held(fleet, "chain", "far 1")
+    waiting = start_run("chain", START, stage.config())
+    seen = []
+    reader = threading.Thread(target=lambda: seen.extend(e.data for e in run.stream()))
+    reader.start()
+    until(lambda: len(seen) == 4)
+
+    fleet.cluster.stop_broker()
+    stage.open("far 1")
+    until(lambda: "far 3" in stage.notes)
+    fleet.cluster.start_broker()
+    reader.join(PATIENCE)
+    assert (seen, run.result(PATIENCE)) == (CHUNKS, WHOLE)
+    assert waiting.result(PATIENCE) == {"log": WHOLE["log"] * 2}
+
+
+def test_what_redis_loses_or_refuses_is_mended_or_named(fleet, client):
+    # A worker pops the message and dies, and an hour passes.
+    lost = start_run("act", START)
+    assert client.ttl(keys.queue_list("act", 3)) == client.ttl(keys.CALL + lost.id) == -1
+    client.delete(keys.queue_list("act", 3), keys.QUEUES)
+    revoked = start_run("act", START)
+    scripts.REVOKE.evaluate(client, revoked.id, "0")
+    fleet.worker(["act"], env={"AMAZE_DURABLE_MB": "64"})
+    assert lost.result(PATIENCE) == {"log": ["start", "acted"]}
+    assert revoked.status() == "cancelled"
+
+    # A failover loses the last events. The worker still has small ones, and not large ones.
+    for size in (1, 100_000):
+        run, stage = held(fleet, "act", "half", {"log": [("write", 6, size)]})
+        until(lambda run=run: client.xlen(keys.DURABLE_EVENTS + run.id) == 4)
+        kept = client.xrange(keys.DURABLE_EVENTS + run.id, count=2)
+        with client.pipeline() as together:
+            together.delete(keys.DURABLE_EVENTS + run.id).hset(keys.DURABLE + run.id, "last", "1-2")
+            for id, fields in kept:
+                together.xadd(keys.DURABLE_EVENTS + run.id, fields, id)
+            together.execute()
+        stage.open("half")
+        if size == 1:
+            assert [number for number, _ in data_of(run, "custom")] == list(range(6))
+        else:
+            with pytest.raises(EventsLost, match="lost events"):
+                data_of(run, "custom")
+        assert run.result(PATIENCE)["log"][-1] == "acted"
+
+    quiet, its_stage = held(fleet, "act", "act")
+    streaming, stage = held(fleet, "act", "half", {"log": [("write", 6, 1)]})
+    client.config_set("maxmemory", 1)
+    try:
+        with pytest.raises(BrokerUnavailable, match="full"):
+            start_run("act", START)
+        its_stage.open("act")
+        stage.open("half")
+        assert quiet.result(PATIENCE)["log"][-1] == "acted"
+        with pytest.raises(BrokerUnavailable, match="refused the events"):
+            streaming.result(PATIENCE)
+    finally:
+        client.config_set("maxmemory", 0)
+
+
+def test_finished_runs_expire_by_time_and_bytes_and_open_ones_never(fleet, client):
+    env = {"AMAZE_DURABLE_MB": "1", "AMAZE_DURABLE_HOURS": "0.5", "AMAZE_DURABLE_SLOTS": "2"}
+    fleet.worker(["act"], env=env)
+    going, stage = held(fleet, "act", "act")
+    runs = [start_run("act", {"log": ["x" * 100_000]}) for _ in range(20)]
+    runs[-1].result(PATIENCE)
+
+    with pytest.raises(RunNotFound, match="AMAZE_DURABLE_MB"):
+        get_run(runs[0].id)
+    kept = client.keys(f"{keys.DURABLE}*") + client.keys(f"{keys.DURABLE_EVENTS}*")
+    assert 2**19 < sum(client.memory_usage(key, samples=0) for key in kept) < 2**20
+    assert 0 < client.ttl(keys.DURABLE + runs[-1].id) <= 1800
+    assert client.ttl(keys.DURABLE + going.id) == client.ttl(keys.CALL + going.id) == -1
+    stage.open("act")
+    assert going.result(PATIENCE) == {"log": ["start", "acted"]}
