@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 from amaze.local.cluster import Cluster
 from amaze.local.process import Process
@@ -16,8 +17,7 @@ from chaos import ledger, terms
 from chaos.history import Side
 from chaos.proxy import Proxy
 
-_SIZES: dict[Side, int] = {"worker": 3, "driver": 2}
-_START_SECONDS = 180
+START_SECONDS = 180
 
 
 @dataclass(eq=False)
@@ -41,13 +41,15 @@ class Post:
 
 
 class Fleet(contextlib.ExitStack):
+    sizes: ClassVar[dict[Side, int]] = {"worker": 3, "driver": 2}
+
     def __init__(self, cluster: Cluster, ledger_file: Path, seed: int, rest: float) -> None:
         """The drivers take `rest` seconds after each burst of calls."""
         super().__init__()
         self.cluster = cluster
         self.posts = [
             Post(side, number, self.enter_context(Proxy(cluster.url)))
-            for side, size in _SIZES.items()
+            for side, size in self.sizes.items()
             for number in range(size)
         ]
         self._ledger_file = ledger_file
@@ -80,7 +82,7 @@ class Fleet(contextlib.ExitStack):
     def _start_worker(self, post: Post) -> None:
         name = f"w{next(self._numbers)}@chaos"
         post.process = self.cluster.start_worker(
-            "chaos.nodes", name=name, env=self._environment(post), timeout=_START_SECONDS
+            "chaos.nodes", name=name, env=self._environment(post), timeout=START_SECONDS
         )
 
     def _start_driver(self, post: Post, runs: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.growth import crowds, fleet, kinds, options, sizes, tools
+from benchmarks.growth import crowds, durable, fleet, kinds, options, sizes, tools
 from benchmarks.growth.figure import Figure
 
 STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
@@ -18,6 +18,7 @@ STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
     "encryption": options.encryption,
     "workers": fleet.scaling,
     "idle-workers": fleet.idle,
+    "durable-runs": durable.runs,
     "tools": tools.commands,
     "pages": tools.dashboard,
 }

@@ -1,0 +1,1 @@
+"""The trial of durable runs on Postgres. Its drivers are the workers that serve the graph."""
