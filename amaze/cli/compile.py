@@ -57,11 +57,14 @@ def _say_how_to_run(agent: Agent) -> None:
     from amaze.spec.render import workers
 
     if queues := workers.queues(agent):
-        click.echo("\nStart a broker, and a worker for all remote nodes, in this folder:")
+        click.echo("\nStart a broker, and a worker for all remote parts, in this folder:")
         click.echo(f"    amaze broker\n    {workers.command(agent)}")
-        click.echo("Or a worker for each node:")
+        click.echo("Or a worker for each:")
         for queue in queues[:_QUEUES_SHOWN]:
             click.echo(f"    {workers.command(agent, queue)}")
         if rest := queues[_QUEUES_SHOWN:]:
-            click.echo(f"    ... and {len(rest)} more, listed in {agent.folder}/handlers.py")
+            click.echo(f"    ... and {len(rest)} more, which a worker lists as it starts")
+    if agent.has_durable_memory:
+        click.echo(f'\nFor durable runs, as in start_run("{agent.graph_id}", ...), start a worker:')
+        click.echo(f"    {workers.durable_command(agent)}")
     click.echo(f'\nTo run it:\n    python {agent.folder}/main.py "your question"')

@@ -142,6 +142,18 @@ class Agent:
     def pauses(self) -> bool:
         return any(edge.pauses for agent in self.all_agents() for edge in agent.edges)
 
+    @property
+    def remote_tools(self) -> list[Tool]:
+        return [tool for tool in self.tools.values() if tool.spec.remote]
+
+    @property
+    def has_remote_parts(self) -> bool:
+        return bool(self.remote_tools) or any(node.spec.remote for node in self.nodes.values())
+
+    @property
+    def has_durable_memory(self) -> bool:
+        return self.spec.graph.memory.type in ("sqlite", "redis", "postgres")
+
     def all_agents(self) -> list["Agent"]:
         """This agent and its sub-agents at every depth, each listed once."""
         children = {node.agent.folder: node.agent for node in self.nodes.values() if node.agent}

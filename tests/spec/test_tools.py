@@ -1,6 +1,9 @@
 import importlib
+import os
 
 import pytest
+
+from amaze import start_run
 
 COUNTER = '''
 import itertools, os, sys
@@ -33,6 +36,44 @@ def test_model_sees_the_error_of_a_tool_that_raises(workspace, api):
     api.replies(("count", {"query": "x"}), "Sorry.")
     assert workspace.final_state("src", "Hi")["messages"][-1]["content"] == "Sorry."
     assert api.requests[1]["messages"][-1]["content"] == "The tool failed with OSError: Full."
+
+
+def test_remote_tool_runs_on_a_worker_and_the_project_as_a_durable_run(
+    workspace, api, amaze_cluster, monkeypatch
+):
+    spec = agent(remote={"timeout": 60, "cache_ttl": 60, "max_concurrency": 2})
+    printed = workspace.compile(spec | {"graph": {"memory": {"type": "sqlite"}}}).stdout
+    assert "worker -Q src.count" in printed
+    assert "celery -A workers worker -I src.graphs.durable" in printed
+    assert workspace.ruff_findings() == ""
+    tool = "src/graphs/tools/count.py"
+    pid = "return str(__import__('os').getpid())  # "
+    workspace.write(tool, workspace.read(tool).replace("return f", pid))
+
+    with monkeypatch.context() as patch:
+        patch.setenv("AMAZE_WORKER_WAIT", "0")
+        api.replies(("count", {"query": "x"}))
+        assert "celery -A src.handlers worker\n" in workspace.main("src", "Hi").output
+
+    worker = amaze_cluster.start_worker("src.graphs.durable", cwd=workspace.root)
+    api.replies(("count", {"query": "x"}), "Near.", ("count", {"query": "y"}), "Far.")
+    messages = workspace.final_state("src", "Hi")["messages"]
+    assert [each["content"] for each in messages[-2:]] == [str(worker.pid), "Near."]
+    assert worker.pid != os.getpid()
+    run = start_run("src", importlib.import_module("src.main").first_state("Hi"))
+    assert [each.text for each in run.result(60)["messages"][-2:]] == [str(worker.pid), "Far."]
+
+
+def test_remote_tool_that_cannot_have_its_queue_is_refused(workspace):
+    [problem] = workspace.problems(agent(remote=True, source="mcp"))
+    assert "`remote` on the tool node" in problem
+    [problem] = workspace.problems(
+        {"nodes": {"a": {"remote": True}}, "tools": {"a": {"remote": True}}}
+    )
+    assert "Rename one" in problem
+    assert "no tool_loop edge" in workspace.notes(
+        {"nodes": {"a": {}}, "tools": {"b": {"remote": True}}}
+    )
 
 
 def test_stdio_server_gets_its_arguments_and_secret_and_lasts_over_calls(workspace, api):

@@ -36,10 +36,11 @@ class ComponentResolver:
     def resolve(self) -> None:
         agent = self._agent
         for name, tool in agent.spec.tools.items():
-            at = self._named("tool", name)
+            at = self._named("tool", name, "|:," if tool.remote else "")
             symbol = self._symbols.place("tool", name, tool.module, tool.function, at)
             agent.tools[name] = Tool(name, symbol, tool)
             self._check_server(tool, at)
+            self._check_remote(name, tool, (*at, "remote"))
         for name, chain in agent.spec.chains.items():
             agent.chains[name] = self._chain(name, chain)
         for name, node in agent.spec.nodes.items():
@@ -56,6 +57,15 @@ class ComponentResolver:
         if not any(node.kind == "retriever" for node in self._agent.nodes.values()):
             message = "no node uses this block. Give one `type: retriever`."
             self._document.note(("retriever",), message)
+
+    def _check_remote(self, name: str, tool: schema.Tool, at: tuple[Key, ...]) -> None:
+        node = self._agent.spec.nodes.get(name)
+        if tool.remote and tool.source == "mcp":
+            message = "an MCP tool runs on its server already. To reach that from a worker, put"
+            self._document.problem(at, f"{message} `remote` on the tool node.")
+        elif tool.remote and node and node.remote:
+            message = f"the remote node {name!r} has the queue that this tool needs. Rename one."
+            self._document.problem(at, message)
 
     def _check_server(self, tool: schema.Tool, at: tuple[Key, ...]) -> None:
         given, problem = tool.model_fields_set, self._document.problem

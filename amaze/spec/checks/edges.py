@@ -44,6 +44,12 @@ class EdgeResolver:
             if name not in reached:
                 message = f"node {name!r} is unreachable from START. Add an edge, or remove it."
                 self._document.problem(("nodes", name), message)
+        called = [tool for one in agent.nodes.values() if one.kind == "tools" for tool in one.tools]
+        for tool in agent.remote_tools:
+            if tool not in called:
+                message = "no tool_loop edge's own node calls this tool. To run it on a worker,"
+                advice = "call its proxy in graphs/remote_tools.py."
+                self._document.note(("tools", tool.name, "remote"), f"{message} {advice}")
         loops = {edge.start for edge in agent.edges if edge.type in ("tool_loop", "conditional")}
         for name, node in agent.nodes.items():
             if name not in loops and any(chain.tools for chain in node.chains):

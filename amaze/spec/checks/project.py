@@ -130,7 +130,7 @@ class _Loader:
         at, name = ("graph", "graph_id"), agent.graph_id
         if agent.spec.graph.graph_id is not None and (fault := names.fault(name, ".,")):
             agent.document.problem(at, f"the graph_id {name!r} {fault}.")
-        if any(node.spec.remote for node in agent.nodes.values()):
+        if agent.has_remote_parts:
             if other := self.graph_ids.get(name):
                 agent.document.problem(at, f"{other} has the graph_id {name!r} too. Change one.")
             self.graph_ids[name] = agent.document.name

@@ -7,6 +7,7 @@ from amaze.spec.parse.document import Key
 _COMPILER_MODULES = (
     *("main", "handlers", "runtime"),
     *("graphs.graph", "graphs.state", "graphs.prebuilt", "graphs.servers", "graphs.retriever"),
+    *("graphs.remote_tools", "graphs.durable"),
 )
 
 

@@ -126,6 +126,10 @@ class Tool(Section):
     function: str | None = None
     """Default: NAME."""
     description: str = ""
+    remote: Annotated[
+        Remote | None, BeforeValidator(_switch, json_schema_input_type=bool | Remote | None)
+    ] = None
+    """Runs the tool on a worker."""
     source: Literal["local", "mcp"] = "local"
     server_url: HttpUrl = "http://localhost:8000/mcp"
     command: str | None = Field(default=None, min_length=1)

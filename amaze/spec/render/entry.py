@@ -21,7 +21,7 @@ def main(roles: FieldRoles, top: Agent) -> Module:
         arguments.append("feedback")
     if agent.pauses and agent is not top:
         arguments.append("pauses=True")
-    if workers.remote_nodes(agent):
+    if workers.queues(agent):
         arguments.append(f"workers={literal(workers.command(top))}")
     module.plain_imports.add("sys")
     path = module.use("pathlib", "Path")

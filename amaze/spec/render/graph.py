@@ -6,7 +6,7 @@ from amaze.spec.render.module import Module
 from amaze.spec.render.roles import FieldRoles
 from amaze.spec.render.state import read
 from amaze.spec.render.text import dict_of, list_of, literal, number
-from amaze.spec.render.workers import remote_nodes
+from amaze.spec.render.workers import proxy_of, remote_nodes
 
 
 def render(agent: Agent, package: str) -> Module:
@@ -14,7 +14,7 @@ def render(agent: Agent, package: str) -> Module:
     module.reserve("app")
     # Library names are imported first, so that a clash gives the alias to the user's function.
     state = module.use(*agent.state)
-    if any(node.spec.remote for node in agent.nodes.values()):
+    if agent.has_remote_parts:
         graph = f"{module.use('amaze', 'AmazeGraph')}({state}, graph_id={literal(agent.graph_id)})"
     else:
         graph = f"{module.use('langgraph.graph', 'StateGraph')}({state})"
@@ -48,9 +48,10 @@ def prebuilt(roles: FieldRoles, package: str) -> Module:
             if key := roles.flow.item_key(node.name):
                 call += f", item_key={literal(key)}"
         else:
-            tools = list_of(
-                module.use(*one.symbol, f"{one.symbol.name}_tool") for one in node.tools
+            symbols = (
+                proxy_of(agent, one) if one.spec.remote else one.symbol for one in node.tools
             )
+            tools = list_of(module.use(*one, f"{one.name}_tool") for one in symbols)
             call = f"{module.runtime('tools', 'tool_node')}({state}, {tools}"
             if agent.messages != "messages":
                 call += f", messages_key={literal(agent.messages)}"

@@ -34,8 +34,10 @@ class File:
 def render(project: Project) -> list[File]:
     top = project.agent
     files = [file for roles in _roles(top, False) for file in _agent_files(project, roles)]
-    if workers.remote_nodes(top):
+    if workers.queues(top):
         files.append(_compiler_file(workers.handlers(top, project.config)))
+    if top.has_durable_memory:
+        files.append(_compiler_file(workers.durable(top)))
     files += [_compiler_file(entry.runtime_package(top)), *_runtime(top, files)]
     modules = [file for file in files if file.module]
     for file, text in zip(
@@ -72,6 +74,8 @@ def _agent_files(project: Project, roles: FieldRoles) -> Iterator[File]:
     yield _compiler_file(graph.render(agent, package))
     if kinds & {"agent", "tools"}:
         yield _compiler_file(graph.prebuilt(roles, package))
+    if agent.remote_tools:
+        yield _compiler_file(workers.remote_tools(agent, package, project.config))
     if "retriever" in kinds:
         yield _compiler_file(chains.retriever(agent, package, project.config))
     if any(tool.spec.source == "mcp" for tool in agent.tools.values()):

@@ -34,4 +34,7 @@ def tool_node(
 
 
 def _tell_the_model(error: Exception) -> str:
+    # A remote tool was out of reach, which only whoever runs the agent can mend.
+    if type(error).__name__ in ("RemoteNodeNotRegistered", "BrokerUnavailable"):
+        raise error
     return f"The tool failed with {type(error).__name__}: {error}"
