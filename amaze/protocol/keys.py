@@ -33,6 +33,7 @@ DURABLE_WAITERS = "amaze:durable-waiters:"  # call: set of the processes that wa
 DURABLE_QUEUES = "amaze:durable-queues"  # set of the queues that have runs which are not over
 DURABLE_QUEUED = "amaze:durable-queued:"  # queue: zset of its unclaimed runs, by when queued
 DURABLE_CLAIMED = "amaze:durable-claimed:"  # queue: zset of "<token> <call>", in order of text
+DURABLE_ENDED = "amaze:durable-ended"  # zset of runs whose end the run log may lack, by their end
 THREAD_LINE = "amaze:thread-line:"  # thread: list of its open runs. The first holds the thread
 THREAD_RUNS = "amaze:thread-runs:"  # thread: zset of its runs, by their creation
 KEPT_FRAMES = "amaze:kept-frames:"  # a run's call: list of labels and their batches of chunks

@@ -116,6 +116,7 @@ APPEND_EVENTS = Script("runs/append", flags="")
 CONFIRM_RUN = Script("runs/append")
 FINISH_RUN = Script("runs/finish")
 REQUEUE_RUN = Script("runs/requeue")
+CLOSE_RUN_LOG = Script("runs/close_log")
 RESCUE_RUNS = Script("runs/rescue")
 
 APPEND = Script("runlog/append", flags="")

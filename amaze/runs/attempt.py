@@ -18,7 +18,7 @@ from amaze.redis import connection
 from amaze.redis.client import BrokerClient
 from amaze.runs.claim import RunClaim
 from amaze.runs.graphs import Graph
-from amaze.runs.langgraph import calls
+from amaze.runs.langgraph import calls, style
 from amaze.runs.langgraph.execution import RunExecution
 from amaze.worker.attempt import Attempt, ServedQueue
 from amaze.worker.langgraph.handler import Handler, Request
@@ -41,6 +41,7 @@ class GraphHandler(Handler):
     def serve(self, graph: Graph, call_slots: Slots | None) -> None:
         """`call_slots` are those of the worker's calls, if they share the runs' event loop."""
         self._graph, self.call_slots = record(graph, graph_id=self.queue), call_slots
+        self._needs_invoke = style.needs_invoke(graph)
 
     @contextlib.contextmanager
     def serving(self, execution: RunExecution) -> Iterator[None]:
@@ -56,6 +57,7 @@ class GraphHandler(Handler):
 
     async def call(self, request: Request) -> object:
         execution = self._executions[asyncio.current_task()]
+        execution.in_thread = self._needs_invoke
         return await execution.run(self._graph, request.job, request.config)
 
     def hand_over(self) -> None:

@@ -34,6 +34,8 @@ class Rescuer(PeriodicTask):
         self._ticks += 1
         # After a failover, Redis may believe that this worker has a run which it has ended.
         checks_own = resync or self._ticks % _TICKS_BETWEEN_OWN_CHECKS == 0
+        if checks_own:
+            await self._commands.run(scripts.CLOSE_RUN_LOG)
         for queue, step in self._lists:
             own = json.dumps(self._claims.tokens()) if checks_own else ""
             lost = await self._commands.run(scripts.RESCUE_RUNS, queue, step, own)

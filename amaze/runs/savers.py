@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 
 from amaze.driver.checkpoints.saver_view import Saver, view_of
 
-__all__ = ["NO_THREAD", "Saver", "with_async_methods"]
+__all__ = ["NO_THREAD", "Saver", "is_sync", "with_async_methods"]
 
 NO_THREAD: RunnableConfig = {"configurable": {"thread_id": "amaze-probe", "checkpoint_ns": ""}}
 """Reading it shows whether a saver works."""
@@ -25,6 +25,11 @@ async def with_async_methods(saver: Saver) -> Saver:
     except NotImplementedError:
         return view_of(saver, _async_methods)
     return saver
+
+
+def is_sync(saver: object) -> bool:
+    """Whether `with_async_methods` had to make this view."""
+    return "aget_tuple" in vars(saver)
 
 
 def _async_methods(saver: Saver) -> dict[str, Any]:

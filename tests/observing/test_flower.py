@@ -9,13 +9,13 @@ import pytest
 import redis
 from langgraph.checkpoint.memory import InMemorySaver
 
-from amaze import AmazeGraphError
+from amaze import AmazeGraphError, astart_run
 from amaze.local.process import Process
 from tests.acceptance.command import CELERY, free_port, wait_for
-from tests.observing import targets
+from tests.observing import durable, targets
 from tests.observing.nodes import MODULE, SECRET, graph_of
 
-QUEUES = sorted(["g.asking", "g.echo", "g.endless", "g.failing", *targets.QUEUES])
+QUEUES = sorted(["g", "g.asking", "g.echo", "g.endless", "g.failing", *targets.QUEUES])
 
 
 def listening(pid):
@@ -37,7 +37,8 @@ def start_flower(cluster, *options):
 def worker(cluster):
     # Flower turns events on by itself, but only after five seconds.
     events = {"CELERY_WORKER_TASK_EVENTS": "1"}
-    return cluster.start_worker(MODULE, targets.MODULE, queues=QUEUES, env=events)
+    modules = MODULE, targets.MODULE, durable.MODULE
+    return cluster.start_worker(*modules, queues=QUEUES, env=events, cwd=cluster.directory)
 
 
 @pytest.fixture(scope="module")
@@ -138,3 +139,11 @@ async def test_revoking_a_call_that_no_worker_serves_ends_it(flower, cluster):
         with pytest.raises(AmazeGraphError, match="revoked"):
             await run
         assert not client.exists(queue)
+
+
+async def test_durable_run_is_a_task_under_its_own_id(cluster, flower):
+    run = await astart_run("g", {"text": SECRET}, broker_url=cluster.url)
+    await run.aresult(60)
+    (task,) = await until(lambda: tasks(flower, uuid=run.id, state="SUCCESS"))
+    assert task["name"] == "g"
+    assert SECRET not in json.dumps(task)

@@ -1,7 +1,8 @@
 import pytest
 
+from amaze import start_run
 from tests.acceptance.command import wait_for
-from tests.observing import targets
+from tests.observing import durable, targets
 from tests.observing.nodes import MODULE, SECRET
 
 NODES = ("spanning", "nested", "failing", "asking", "cached", "echo")
@@ -28,8 +29,9 @@ def span_of(otlp, trace, label):
 
 @pytest.fixture(scope="module")
 def worker(cluster, otlp):
-    queues = [*(f"g.{node}" for node in NODES), *targets.QUEUES]
-    return cluster.start_worker(MODULE, targets.MODULE, queues=queues, env=otlp.env)
+    queues = [*(f"g.{node}" for node in NODES), *targets.QUEUES, "g"]
+    modules = MODULE, targets.MODULE, durable.MODULE
+    return cluster.start_worker(*modules, queues=queues, env=otlp.env, cwd=cluster.directory)
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +65,13 @@ def test_call_span_names_its_graph_node_run_and_trace(driven, otlp, worker):
     assert span.attributes.items() >= expected.items()
     assert span.service == "amazegraph-driver"
     assert span_of(otlp, trace, "run/g.spanning").service == "amazegraph-worker"
+
+
+def test_durable_run_has_a_trace_under_its_own_id(cluster, worker, otlp):
+    run = start_run("g", {"text": SECRET}, broker_url=cluster.url)
+    run.result(60)
+    paths = otlp.paths(trace_of(otlp, run.id, 6))
+    assert paths == ["run/g", *(f"run/g > {path}" for path in call_of("g", "echo"))]
 
 
 def test_cache_hit_is_a_call_span_with_nothing_below(driven, otlp):

@@ -11,7 +11,7 @@ from tests.runs import shapes
 from tests.runs.stage import Stage
 
 PATIENCE = 90
-PARTS = ["parts.far", "parts.far_asks", "parts.far_talks", "parts.look_up"]
+PARTS = ["parts.far", "parts.far_asks", "parts.far_talks", "parts.look_up", "parts.spell"]
 
 
 class Fleet:

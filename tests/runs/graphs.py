@@ -45,3 +45,9 @@ def on_a_sync_saver():
     with SqliteSaver.from_conn_string(f"{FOLDER}/sync.db") as saver:
         yield shapes.chain(saver, remote=True)
     print("The sync graph was closed.")
+
+
+@remote_graph(graph_id="agent")
+def sync_agent():
+    with SqliteSaver.from_conn_string(f"{FOLDER}/agent.db") as saver:
+        yield shapes.agent(saver, remote=True)

@@ -7,6 +7,7 @@ import threading
 from typing import Annotated, TypedDict
 
 from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langgraph.config import get_stream_writer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
@@ -73,7 +74,13 @@ async def look_up(word):
     return word.upper()
 
 
-remote_look_up = remote(look_up, graph_id="parts")
+def spell(word: str) -> str:
+    """Spells a word."""
+    reach_blocking("spell")
+    return word.upper()
+
+
+remote_look_up, remote_spell = (remote(each, graph_id="parts") for each in (look_up, spell))
 
 
 def _sequence(far_too, *nodes, state=State):
@@ -189,6 +196,22 @@ def act(saver, remote):
         return {"log": ["acted"]}
 
     return _sequence(False, ("act", node)).compile(saver)
+
+
+def agent(saver, remote):
+    """Its middleware is only sync, which `ainvoke` refuses."""
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import wrap_model_call
+
+    @wrap_model_call
+    def model(request, handler):
+        if len(request.messages) > 1:
+            return AIMessage(request.messages[-1].text)
+        return AIMessage("", tool_calls=[{"name": "spell", "args": {"word": "a"}, "id": "1"}])
+
+    return create_agent(
+        _model(), [remote_spell if remote else spell], middleware=[model], checkpointer=saver
+    )
 
 
 ALL = [

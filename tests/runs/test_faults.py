@@ -48,12 +48,13 @@ def held(fleet, graph_id, gate, input=START):
 
 @pytest.mark.parametrize("pool", [None, "prefork"])
 def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
-    graphs = ["chain", "chain-sync", "two_calls"]
+    graphs = ["chain", "chain-sync", "two_calls", *["agent"] * (pool is None)]
     leaving = fleet.worker(graphs, pool=pool, concurrency=1)
     in_local, local = held(fleet, "chain", "first")
     in_remote, remote = held(fleet, "chain-sync", "far 1")
     in_second, second = held(fleet, "two_calls", "look up b")
     to_cancel, cancelled = held(fleet, "chain", "far 3")
+    in_agent = None if pool else held(fleet, "agent", "spell", {"messages": ["hi"]})
 
     leaving.send_signal(signal.SIGTERM)
     until(lambda: {run.status() for run in (in_remote, in_second, to_cancel)} == {"queued"})
@@ -71,6 +72,10 @@ def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
         assert run.result(PATIENCE) == WHOLE
         assert [event.data for event in run.stream()] == CHUNKS
         assert stage.notes == ["first", "far 1", "far 3", "last"]
+    if in_agent:
+        in_agent[1].open("spell")
+        assert in_agent[0].result(PATIENCE)["messages"][-1].text == "A"
+        assert in_agent[1].notes == ["spell"]
     second.open("look up b")
     assert in_second.result(PATIENCE) == {"log": ["start", "A", "B"]}
     assert second.notes == ["look up a", "look up b"]
@@ -153,6 +158,14 @@ def test_what_redis_loses_or_refuses_is_mended_or_named(fleet, client):
     fleet.worker(["act"], env={"AMAZE_DURABLE_MB": "64"})
     assert lost.result(PATIENCE) == {"log": ["start", "acted"]}
     assert revoked.status() == "cancelled"
+
+    # Its worker dies before the run log has the end.
+    logged = keys.RUN + lost.id
+    until(lambda: client.hget(logged, "status") == b"done")
+    client.pipeline().hset(logged, "status", "running").zadd(
+        keys.DURABLE_ENDED, {lost.id: 0}
+    ).execute()
+    until(lambda: client.hget(logged, "status") == b"done")
 
     # A failover loses the last events. The worker still has small ones, and not large ones.
     for size in (1, 100_000):

@@ -99,6 +99,25 @@ async def test_events_are_the_chunks_that_stream_yields(stage, graph_id, input, 
     assert len(events) == len(chunks) > 0
 
 
+def test_agent_with_a_sync_checkpointer_may_have_sync_middleware(fleet, stage):
+    question = {"messages": ["hi"]}
+    run = start_run("agent", question, stream_mode="updates")
+    assert outline(run.result(PATIENCE)) == outline(plain("agent").invoke(question, THREAD))
+    assert [next(iter(update)) for update in data_of(run, "updates")] == ["model", "tools", "model"]
+
+    run = start_run("agent", question, stage.config(gates=["spell"]))
+    until(lambda: stage.notes)
+    run.cancel()
+    stage.open("spell")
+    assert until(lambda: run.status() == "cancelled")
+
+
+def test_status_counts_running_runs(stage):
+    run = start_run("act", START, stage.config(gates=["act"]))
+    until(lambda: [node for node in admin.nodes() if node.queue == "act" and node.running == 1])
+    run.cancel()
+
+
 def test_default_stream_mode_is_the_graphs(stage):
     events = list(start_run("act", START, stage.config()).stream())
     assert [(e.mode, e.data) for e in events] == [("updates", {"act": {"log": ["acted"]}})]

@@ -98,6 +98,8 @@ local function end_run(call, status, outcome)
   local size = weight(#outcome + details + 3 * #thread, 1800) + (bytes and bytes + 4400 or 0)
   make_room('durable', math.max(budget_of('durable', tonumber(given)) - size, 0), delete_run)
   account('durable', {[run] = size}, now + keep, tonumber(keep))
+  redis.call('ZADD', keys.DURABLE_ENDED, now, call)
+  redis.call('PEXPIRE', keys.DURABLE_ENDED, KEEP)
   wake_readers(call, keys.DURABLE_READERS)
   wake_readers(call, keys.DURABLE_WAITERS)
 end

@@ -35,6 +35,8 @@ _SETTLE_SECONDS = 30
 
 class RunExecution(SaverListener):
     def __init__(self, client: BrokerClient, claim: RunClaim, attempt: int) -> None:
+        self.in_thread = False
+        """Whether the graph needs `invoke` in the place of `ainvoke`."""
         self.was_interrupted = False
         self.is_handed_over = False
         self._client = client
@@ -143,26 +145,40 @@ class RunExecution(SaverListener):
     async def _invoke(
         self, graph: Graph, input: Any, config: RunnableConfig, context: Any, options: RunOptions
     ) -> Any:
-        """`ainvoke`, which would not tell a static breakpoint from the graph's end."""
+        """`invoke` or `ainvoke`, which would not tell a static breakpoint from the graph's end."""
         latest, interrupts = None, []
-        chunks: Any = graph.astream(
-            input,
-            config,
-            context=context,
-            stream_mode=["updates", "values"],
-            output_keys=graph.output_channels,
-            interrupt_before=options.interrupt_before,
-            interrupt_after=options.interrupt_after,
-            durability=options.durability,
-            control=self._control,
-        )
-        async with contextlib.aclosing(chunks):
-            async for mode, chunk in chunks:
-                if mode == "values":
-                    latest = chunk
-                elif isinstance(chunk, dict) and INTERRUPT in chunk:
-                    self.was_interrupted = True
-                    interrupts += chunk[INTERRUPT]
+
+        def take(mode: str, chunk: Any) -> None:
+            nonlocal latest
+            if mode == "values":
+                latest = chunk
+            elif isinstance(chunk, dict) and INTERRUPT in chunk:
+                self.was_interrupted = True
+                interrupts.extend(chunk[INTERRUPT])
+
+        arguments: dict[str, Any] = {
+            "context": context,
+            "stream_mode": ["updates", "values"],
+            "output_keys": graph.output_channels,
+            "interrupt_before": options.interrupt_before,
+            "interrupt_after": options.interrupt_after,
+            "durability": options.durability,
+            "control": self._control,
+        }
+
+        def take_all() -> None:
+            parts: Any = graph.stream(input, config, **arguments)
+            for part in parts:
+                take(*part)
+
+        if self.in_thread:
+            # Cancelling leaves the thread running, until its next write or call is refused.
+            await asyncio.to_thread(take_all)
+        else:
+            parts: Any = graph.astream(input, config, **arguments)
+            async with contextlib.aclosing(parts):
+                async for part in parts:
+                    take(*part)
         if interrupts:
             return {**(latest if isinstance(latest, dict) else {}), INTERRUPT: interrupts}
         return latest

@@ -57,7 +57,8 @@ class RunSaver:
 
     def _methods(self, saver: Saver) -> dict[str, Any]:
         def get_tuple(config: RunnableConfig) -> CheckpointTuple | None:
-            return self._read(config, saver.get_tuple(config))
+            known = self.read_ahead
+            return self._read(config, known.pop() if known else saver.get_tuple(config))
 
         async def aget_tuple(config: RunnableConfig) -> CheckpointTuple | None:
             known = self.read_ahead
