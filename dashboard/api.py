@@ -31,7 +31,7 @@ def health() -> Response:
 @router.get("/runs/{run_id:path}")
 def read_run(request: Request, run_id: str, view: Annotated[run_page.View, Depends()]) -> Response:
     with admin.records() as records:
-        if (run := records.runs.get(run_id)) is None:
+        if (run := records.run(run_id)) is None:
             raise HTTPException(404, "run-not-found")
         if rendering.wants_page(request):
             return run_page.render(request, records, run, view)

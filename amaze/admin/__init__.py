@@ -8,6 +8,7 @@ import redis
 
 from amaze import settings
 from amaze.admin.causes import Causes
+from amaze.admin.durable import DurableRun, DurableRuns
 from amaze.admin.entries import Entries
 from amaze.admin.fleet import Fleet, Member
 from amaze.admin.graphs import Edge, Graph, Graphs
@@ -31,6 +32,7 @@ __all__ = [
     "BrokerUnavailable",
     "ConfigurationError",
     "Cursor",
+    "DurableRun",
     "Edge",
     "Event",
     "Graph",
@@ -63,10 +65,18 @@ class Records:
         self._client = client
         self.fleet = Fleet(client)
         self.runs = Runs(client)
+        self.durable = DurableRuns(client)
         self.graphs = Graphs(client)
         self.traffic = Traffic(client)
         self.failures = Causes(client)
         self.cache = Entries(client)
+
+    def run(self, run_id: str) -> Run | None:
+        """From the run log, or else from a durable run's own record."""
+        if run := self.runs.get(run_id):
+            return run
+        durable = self.durable.get([run_id]).get(run_id)
+        return durable.as_logged() if durable else None
 
     def now(self) -> float:
         """By Redis's clock, as all the records' times are."""
@@ -74,6 +84,9 @@ class Records:
 
     def run_log_usage(self) -> Usage:
         return self._usage("run-log", settings.run_log_retention()["max_bytes"])
+
+    def durable_usage(self) -> Usage:
+        return self._usage("durable", settings.durable_retention()[1])
 
     def cache_usage(self) -> Usage:
         return self._usage("cache", settings.cache_bytes())

@@ -31,10 +31,11 @@ class Entries:
         ttl = self._client.hget(keys.CACHE_TERMS + queue, "ttl")
         return float(ttl) if ttl else None
 
-    def version(self, queue: str) -> str | None:
-        """The one that the node's workers declare. Entries of any other answer no call."""
-        version: str | None = self._client.hget(keys.CACHE_TERMS + queue, "version")
-        return version
+    def versions(self, queue: str) -> set[str]:
+        """Those that the node's workers declare, in any build. Other entries answer no call."""
+        builds = ["", *self._client.zrange(keys.BUILDS + queue, 0, -1)]
+        terms = (keys.CACHE_TERMS + keys.of_build(queue, build) for build in builds)
+        return {version for key in terms if (version := self._client.hget(key, "version"))}
 
     def count(self, queue: str) -> int:
         return int(self._client.zcount(keys.CACHE_INDEX + queue, clock.now(self._client), "+inf"))

@@ -6,7 +6,7 @@ from typing import Any
 
 from amaze.handlers import modules
 from amaze.protocol import keys
-from amaze.protocol.job import NODE
+from amaze.protocol.job import GRAPH, NODE
 from amaze.redis import scripts
 from amaze.redis.membership import Activity, RunningCalls, WorkerStatus
 
@@ -26,7 +26,8 @@ class Member:
 
     @property
     def calls(self) -> int:
-        return sum(each.calls for each in (self.running or {}).values())
+        """Without durable runs, which have slots of their own."""
+        return sum(self.calls_of(queue) for queue, kind in self.kinds.items() if kind != GRAPH)
 
     def calls_of(self, queue: str) -> int:
         return self.running[queue].calls if self.running and queue in self.running else 0
@@ -42,9 +43,9 @@ class Fleet:
         members = [_member(json.loads(entry), queues) for entry, queues in found]
         return sorted(members, key=lambda member: member.worker.name)
 
-    def worker_command(self, queue: str) -> str:
+    def worker_command(self, queue: str, build: str | None = None) -> str:
         """With the module that a driver or an earlier worker of the queue has named, if any."""
-        return modules.worker_command(queue, self._client.get(keys.MODULE + queue))
+        return modules.worker_command(queue, self._client.get(keys.MODULE + queue), build)
 
 
 def _member(entry: dict[str, Any], queues: list[str]) -> Member:

@@ -3,9 +3,7 @@
 Reading writes nothing, so the run of a dead driver is shown as failed before the log says so.
 """
 
-import itertools
 import json
-import re
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +14,9 @@ from pydantic_core import from_json
 from amaze import settings
 from amaze.admin import liveness
 from amaze.admin.liveness import LostRun, Whereabouts
+from amaze.admin.search import RunSearch
 from amaze.protocol import keys, records
+from amaze.protocol.run import call_id
 from amaze.redis import clock, scripts
 from amaze.runlog.lost import ENDING
 
@@ -28,9 +28,6 @@ Event = dict[str, Any]
 
 _STRIDE = 2000
 _MOST_LOOKED_AT = 10_000
-_SEARCH_STRIDE = 5000
-_SEARCH_WINDOW = 25_000
-_SHORT_ID = re.compile(r"(?:…|\.\.\.)?([0-9a-f]{12})")
 
 
 @dataclass(frozen=True)
@@ -42,19 +39,21 @@ class Run:
     started_at: float
     ended_at: float | None
     thread_id: str | None
-    error: str | None
-    error_kind: str | None
-    question: list[Any] | None
+    error: str | None = None
+    error_kind: str | None = None
+    question: list[Any] | None = None
     """The values of the interrupts that stopped it."""
-    resumed_by: str | None
-    topology: str | None
-    resumes: str | None
+    resumed_by: str | None = None
+    topology: str | None = None
+    resumes: str | None = None
     """The run that had stopped on the thread, and that this one went on from."""
-    superseded_by: str | None
+    superseded_by: str | None = None
     """The run that gave the thread a new input while this one's question was open."""
-    driver_died: bool
-    can_cancel: bool
-    cancel_asked_at: float | None
+    driver_died: bool = False
+    can_cancel: bool = False
+    cancel_asked_at: float | None = None
+    is_durable: bool = False
+    build: str | None = None
 
 
 class Cursor(NamedTuple):
@@ -67,6 +66,7 @@ class Cursor(NamedTuple):
 class Runs:
     def __init__(self, client: Any) -> None:
         self._client = client
+        self._search = RunSearch(client)
 
     def get(self, run_id: str) -> Run | None:
         lost = liveness.lost_runs(self._client, run_id)
@@ -130,32 +130,19 @@ class Runs:
         return [run for run in runs if status != UNANSWERED or not run.resumed_by], before
 
     def find(self, text: str, most: int) -> list[Run]:
-        """The runs with this id or trace id, or whose own or thread's id has this short form.
-
-        These have no index, so the search ends with the first window of runs that has a match.
-        """
+        """The run with this id, or else the newest with this short id or this trace id."""
         if run := self.get(text) or self.get(text := text.strip()):
             return [run]
-        ending = short[1] if (short := _SHORT_ID.fullmatch(text)) else ""
-        ids: list[str] = []
-        for first in itertools.count(0, _SEARCH_STRIDE):
-            last = first + _SEARCH_STRIDE
-            ranks = str(first), str(last - 1)
-            searched, *found = scripts.FIND_RUNS.evaluate(self._client, *ranks, text, ending)
-            ids += found
-            if searched < _SEARCH_STRIDE or (ids and last % _SEARCH_WINDOW == 0):
-                break
-        return self._read([*dict.fromkeys(ids)][:most], liveness.lost_runs(self._client))
+        ids = self._search.ending_in(text) or self._search.in_trace(text)
+        return self._read(ids[:most], liveness.lost_runs(self._client))
 
     def thread_meant_by(self, text: str) -> str:
         """The thread whose id this is: as it stands, without spaces around it, or in short."""
         for thread in (text, text.strip()):
             if not thread or self._client.exists(keys.RUNS_BY_THREAD + thread):
                 return thread
-        if short := _SHORT_ID.fullmatch(thread):
-            threads = (run.thread_id or "" for run in self.find(thread, 50))
-            return next((each for each in threads if each.endswith(short[1])), thread)
-        return thread
+        runs = self._read(self._search.on_thread_ending_in(thread)[:1], {})
+        return next((run.thread_id for run in runs if run.thread_id), thread)
 
     def awaited_queues(self, run_id: str, latest: int) -> set[str]:
         """The queues of the calls that the run began in its `latest` events, and has not ended."""
@@ -165,9 +152,10 @@ class Runs:
         return {e["queue"] for e in events if "queue" in e and e.get("task") not in ended}
 
     def cancel(self, run_id: str) -> bool:
-        """Ask the run's driver to cancel it. False if there is no run to cancel."""
-        run = self.get(run_id)
-        return bool(run and run.can_cancel and scripts.ASK_TO_CANCEL.evaluate(self._client, run_id))
+        """Ask the run's driver or worker to cancel it. False if there is nothing to cancel."""
+        if liveness.lost_runs(self._client, run_id):
+            return False
+        return bool(scripts.ASK_TO_CANCEL.evaluate(self._client, run_id, call_id(run_id)))
 
     def events(self, run_id: str) -> list[Event]:
         """The run's stored events, each with its `id`, in the order in which they happened."""
@@ -179,7 +167,8 @@ class Runs:
             event["id"] = entry_id
         if lost := liveness.lost_runs(self._client, run_id).get(run_id):
             events.append({**ENDING, "ts": lost.ended_at, "id": f"{lost.ended_at * 1000:.0f}-0"})
-        return _in_order(events) if any("path" in event for event in events) else events
+        has_several_writers = any("path" in event or "attempt" in event for event in events)
+        return _in_order(events) if has_several_writers else events
 
     def append(self, run_id: str, event: Event) -> str:
         """Add an event from outside, to a new run if need be, and return its id."""
@@ -247,11 +236,13 @@ def _run(run_id: str, meta: dict[str, str], lost: LostRun | None) -> Run | None:
         "lost" in meta,
         "can_cancel" in meta and meta["status"] == "running",
         float(meta["cancel_asked_at"]) if "cancel_asked_at" in meta else None,
+        "attempt" in meta,
+        meta.get("build"),
     )
 
 
 def _in_order(events: list[Event]) -> list[Event]:
-    """A worker writes its subgraphs' events in batches of its own, and maybe by its own clock."""
+    """Each process writes batches of its own, and one of the first release by its own clock."""
     edges = [event for event in events if event["event"] in ("run-start", "run-end")]
     first = edges[0]["ts"] if edges and edges[0]["event"] == "run-start" else 0
     last = edges[-1]["ts"] if edges and edges[-1]["event"] == "run-end" else float("inf")

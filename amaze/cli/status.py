@@ -27,7 +27,11 @@ def status(as_json: bool) -> None:
         click.echo(json.dumps({"nodes": [dataclasses.asdict(node) for node in nodes]}, indent=2))
         return
     with admin.records() as records:
-        unserved = {n.queue: records.fleet.worker_command(n.queue) for n in nodes if not n.workers}
+        unserved = [
+            (node.queue, build, records.fleet.worker_command(node.queue, build))
+            for node in nodes
+            for build in node.stranded
+        ]
         stopping = [member for member in records.fleet.members() if member.stopping]
 
     if nodes:
@@ -38,8 +42,9 @@ def status(as_json: bool) -> None:
     if builds := sorted(row for node in nodes for row in _build_rows(node)):
         click.echo()
         _print_table([("BUILD", "NODE", "WAITING", "RUNNING", "WORKERS"), *builds])
-    for queue, command in unserved.items():
-        click.secho(f"\n{queue} has no worker. To start one:", fg="yellow", nl=False)
+    for queue, build, command in unserved:
+        of_build = f" of the build {build}" if build else ""
+        click.secho(f"\n{queue} has no worker{of_build}. To start one:", fg="yellow", nl=False)
         click.echo(advice(command))
     for member in stopping:
         click.echo(f"\n{member.worker.name} is stopping. Calls that it still runs: {member.calls}.")

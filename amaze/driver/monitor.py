@@ -5,7 +5,6 @@ It asks Redis about queues and workers, and about a single call only when those 
 
 import difflib
 import json
-import shlex
 import time
 from collections import defaultdict
 from typing import TYPE_CHECKING
@@ -136,8 +135,8 @@ class CallMonitor:
         return f"{hint}To start one:{await self._command(queue, build)}"
 
     async def _command(self, queue: str, build: str) -> str:
-        command = modules.worker_command(queue, await self._exchange_module(queue))
-        return modules.advice(f"AMAZE_BUILD={shlex.quote(build)} {command}" if build else command)
+        module = await self._exchange_module(queue)
+        return modules.advice(modules.worker_command(queue, module, build))
 
     async def _exchange_module(self, queue: str) -> str:
         known = await self._commands.run(scripts.MODULE, queue, registry.module_of(queue) or "")

@@ -37,14 +37,15 @@ def being_imported() -> str | None:
     return name
 
 
-def worker_command(queue: str | None, module: str | None = None) -> str:
+def worker_command(queue: str | None, module: str | None = None, build: str | None = None) -> str:
     """For one queue, or for all. Without `module` it names the configured ones, or else `GAP`."""
     if not module:
         with contextlib.suppress(ConfigurationError):
             module = ",".join(configured())
     modules = shlex.quote(module) if module else GAP
     queues = f" -Q {shlex.quote(queue)}" if queue else ""
-    return f"celery -A workers worker{queues} -I {modules}"
+    setting = f"AMAZE_BUILD={shlex.quote(build)} " if build else ""
+    return f"{setting}celery -A workers worker{queues} -I {modules}"
 
 
 def advice(command: str) -> str:

@@ -12,7 +12,9 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 
-from amaze import admin
+import click
+
+from amaze import admin, env_file
 from amaze.errors import BrokerUnavailable, ConfigurationError
 from amaze.handlers import registry
 from amaze.local.devstack import RESTART
@@ -25,8 +27,9 @@ _is_outdated = threading.Event()
 
 def main(modules: Sequence[str], queues: Sequence[str], graphs: Sequence[str]) -> None:
     try:
+        env_file.load()
         discovery.import_handlers(modules)
-    except ConfigurationError as error:
+    except (ConfigurationError, click.ClickException) as error:
         raise SystemExit(f"Error: {error}") from None
     queues = queues or _choose_queues(set(graphs))
     # Without -E, Flower would miss the calls of a worker's first five seconds.

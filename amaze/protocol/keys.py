@@ -64,6 +64,7 @@ RUNS_BY_GRAPH = "amaze:runs:graph:"  # graph: zset, likewise
 RUNS_BY_THREAD = "amaze:runs:thread:"  # thread: zset, likewise
 UNANSWERED_RUNS = "amaze:runs:unanswered"  # zset, likewise, of interrupted runs that none followed
 LOST_RUNS = "amaze:runs:lost"  # zset, likewise, of the runs whose drivers died
+RUN_SEARCH = "amaze:runs:search"  # zset, likewise, of the runs as `search_entry` in append.lua
 LAST_SEEN = "amaze:last-seen:"  # call: string, JSON of what became of a call whose driver had gone
 GRAPHS = "amaze:graphs"  # zset of graphs, by when they last ran or were registered
 GRAPH = "amaze:graph:"  # graph: string, its latest topology as JSON

@@ -18,17 +18,8 @@ _VISIBLE = frozenset(
         *("v", "event", "status", "error_kind", "ts", "started_at", "ended_at", "seconds", "wait"),
         *("graph_id", "topology", "thread_id", "trace_id", "driver", "lost", "attempt"),
         *("continues", "resumes", "resumed_by", "superseded_by", "can_cancel", "cancel_asked_at"),
-        *(
-            "node_name",
-            "kind",
-            "path",
-            "step",
-            "task",
-            "send",
-            "retry_of",
-            "passed_on",
-            "raised_in",
-        ),
+        *("node_name", "kind", "path", "step", "task", "send", "retry_of"),
+        *("passed_on", "raised_in", "build"),
         *("queue", "call_id", "worker", "attempts", "takeovers", "adopted", "cache_miss"),
     }
 )

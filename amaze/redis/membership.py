@@ -84,6 +84,16 @@ class NodeStatus:
     builds: tuple[BuildStatus, ...] = ()
     """Empty unless a worker or a waiting call has a build."""
 
+    def is_served(self, build: str | None) -> bool:
+        """Whether a worker takes the calls of a driver with this build."""
+        return any(not build or worker.build == build for worker in self.workers)
+
+    @property
+    def stranded(self) -> dict[str | None, int]:
+        """By their drivers' build, how many calls wait that no worker will take."""
+        depths = {build.name: build.depth for build in self.builds} or {None: self.depth}
+        return {name: depth for name, depth in depths.items() if depth and not self.is_served(name)}
+
     @classmethod
     def idle(cls, queue: str) -> "NodeStatus":
         """A node with no worker and no waiting call."""

@@ -63,14 +63,14 @@ class Recorder(GraphCallbackHandler):
     def __init__(self, topology: Topology, broker_url: str | None) -> None:
         self.run = Run("", topology)
         self.trace_id = ""
-        self.durable: tuple[str, int] | None = None
-        """A durable run's id and attempt. Such a run outlives its driver, and is ended by `end`."""
+        self.durable: tuple[str, int, str] | None = None
+        """A durable run's id, attempt and worker. It outlives its driver, and `end` ends it."""
         self._ending: dict[str, Any] | None = None
         self.steps: dict[UUID | None, Step] = {}
         self.remote = topology.remote
         """The names of remote nodes. Their `node-enter` waits, as a cache hit has none."""
         self._broker_url = broker_url
-        self._mode = settings.run_log()
+        self._mode, self._build = settings.run_log(), settings.build()
         # Raise for a bad setting now, as LangChain would swallow the error in a callback.
         settings.run_log_retention()
         self._root: UUID | None = None
@@ -251,14 +251,18 @@ class Recorder(GraphCallbackHandler):
                 "topology": run.topology.digest,
                 "can_cancel": "1",
             }
+            if self._build:
+                run.meta["build"] = self._build
             if inputs is None or isinstance(inputs, Command):
                 run.meta["continues"] = "1"
             if (thread_id := metadata.get("thread_id")) is not None:
                 run.meta["thread_id"] = clipped(thread_id, ID_LENGTH)
+            event = {"event": "run-start", "status": "running", "ts": now}
             if self.durable:
-                del run.meta["driver"], run.meta["can_cancel"]
+                event |= {"attempt": self.durable[1], "worker": self.durable[2]}
+                del run.meta["driver"]
                 run.meta["attempt"] = str(self.durable[1])
-            self._add(run, {"event": "run-start", "status": "running", "ts": now})
+            self._add(run, event)
 
     def end(self, status: str, error: BaseException | None = None) -> None:
         """End a durable run, which may have ended otherwise than its graph, or without it."""

@@ -44,7 +44,7 @@ def show(request: Request, node: str = "", page: Annotated[int, Query(ge=1)] = 1
             page=page,
             pages=pages,
             entries=cache.latest(chosen.queue, _SIZE, skip=(page - 1) * _SIZE) if chosen else [],
-            version=chosen and cache.version(chosen.queue),
+            versions=sorted(cache.versions(chosen.queue)) if chosen else [],
             usage=records.cache_usage(),
         )
 

@@ -30,7 +30,11 @@ class View:
 
 def render(request: Request, records: admin.Records, run: admin.Run, view: View) -> Response:
     events, now = records.runs.events(run.run_id), records.now()
-    every = steps.of(events, run.ended_at or now, running=run.status == "running")
+    record = records.durable.get([run.run_id]).get(run.run_id) if run.is_durable else None
+    run_attempts = attempts.of_durable_run(run, record, events, now) if run.is_durable else []
+    is_waiting = record is not None and record.status == "queued"
+    until, running = run.ended_at or now, run.status == "running"
+    every = steps.of(attempts.with_cuts(events, run_attempts), until, running=running)
     places = attempts.locate(records, every, {})
     attempts.fill_in(every, places, now)
     chosen = _chosen(every, view)
@@ -46,6 +50,9 @@ def render(request: Request, records: admin.Records, run: admin.Run, view: View)
         "run",
         now=now,
         run=run,
+        record=record,
+        run_attempts=run_attempts,
+        waiting=record and is_waiting and holdups.of_durable_run(records, record),
         view=view,
         pages=pages,
         scale=scale,
@@ -54,10 +61,11 @@ def render(request: Request, records: admin.Records, run: admin.Run, view: View)
         listed=listed,
         places=places,
         attempts_of=lambda step: attempts.of(step, places, now),
+        waits=attempts.waits,
         tries=steps.tries(every),
         live_workers={member.worker.name for member in records.fleet.members()},
         earlier=run.resumes and records.runs.get(run.resumes),
-        holdups=holdups.of(records, every, places) if run.status == "running" else [],
+        holdups=holdups.of(records, run, every, places) if running and not is_waiting else [],
         culprit=steps.culprit(run, every),
         slowest=max(every, key=lambda step: step.execution, default=None),
         longest_wait=max(every, key=lambda step: step.wait, default=None),
@@ -73,7 +81,7 @@ def render(request: Request, records: admin.Records, run: admin.Run, view: View)
 def cancel(request: Request, run_id: str) -> Response:
     request.state.attempted = "cancel the run", links.run(run_id)
     with admin.records() as records:
-        if records.runs.get(run_id) is None:
+        if records.run(run_id) is None:
             raise HTTPException(404, "run-not-found")
         if not records.runs.cancel(run_id):
             raise HTTPException(409, "The run has ended, or its driver takes no such request.")

@@ -35,12 +35,22 @@ def show(
                 return RedirectResponse(links.run(runs[0].run_id if runs else sought), 303)
         else:
             runs, older = records.runs.page(_SIZE, **filters, before=place)
+        is_front = not (sought or place) and status in ("", "running")
+        waiting = [
+            each
+            for each in (records.durable.waiting() if is_front else ())
+            if graph in ("", each.queue) and filters["thread"] in ("", each.thread_id)
+        ]
+        stranded = {(node.queue, build) for node in admin.nodes() for build in node.stranded}
         return rendering.page(
             request,
             "runs",
             now=records.now(),
             runs=runs,
-            unserved=_unserved(records, runs),
+            unserved=_unserved(records, runs, stranded),
+            waiting=waiting,
+            stranded=stranded,
+            durable_usage=records.durable_usage(),
             older=older,
             paged=place is not None,
             filters=filters,
@@ -52,12 +62,17 @@ def show(
         )
 
 
-def _unserved(records: admin.Records, runs: list[admin.Run]) -> dict[str, list[str]]:
-    """By a running run's id, the queues with no worker in which its calls wait."""
-    running = [run.run_id for run in runs if run.status == "running"]
-    if not (stranded := running and {node.queue for node in admin.nodes() if not node.workers}):
-        return {}
-    latest = _MOST_EVENTS_READ // len(running)
-    return {
-        id: sorted(records.runs.awaited_queues(id, latest).intersection(stranded)) for id in running
-    }
+def _unserved(
+    records: admin.Records, runs: list[admin.Run], stranded: set[tuple[str, str | None]]
+) -> dict[str, list[str]]:
+    """By a running run's id, the queues with no worker in which it or its calls wait."""
+    running = [run for run in runs if run.status == "running" and stranded]
+    durable = records.durable.get([run.run_id for run in running if run.is_durable])
+    found = {}
+    for run in running:
+        queues = records.runs.awaited_queues(run.run_id, _MOST_EVENTS_READ // len(running))
+        awaited = {(queue, run.build) for queue in queues}
+        if (record := durable.get(run.run_id)) and record.status == "queued":
+            awaited.add((record.queue, record.build))
+        found[run.run_id] = sorted(queue for queue, _ in awaited & stranded)
+    return found

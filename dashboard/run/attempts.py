@@ -1,12 +1,22 @@
 """A step's attempts, with their workers and times: from the log, or from the call's record."""
 
+import bisect
+import itertools
+import math
 from typing import NamedTuple
 
 from amaze import admin
 
-from .steps import Step
+from .steps import CUT, Step
 
 _MOST_LOCATED = 1000
+
+_ORPHANS_FATES = {
+    "done": "finished",
+    "failed": "failed",
+    "running": "runs on",
+    "cancelled": "stopped",
+}
 
 Places = dict[str, admin.Whereabouts]
 """By a call's id."""
@@ -14,36 +24,57 @@ Places = dict[str, admin.Whereabouts]
 
 class Attempt(NamedTuple):
     state: str
-    """A step's status, a call's state, `died`, `given up`, `vanished`, `unstarted` or `unknown`."""
+    """A step's status, a call's state, `died`, `given up`, `vanished`, `unstarted` or `unknown`.
+
+    A durable run's may also be `handed over`, or `left` where it is not known why.
+    """
     worker: str | None = None
     began: float | None = None
     seconds: float = 0
 
 
 def locate(records: admin.Records, steps: list[Step], known: Places) -> Places:
-    """Add where the open calls of these steps are. Of very many, the oldest stand for the rest."""
-    ids = [step.facts["call_id"] for step in steps if step.is_open_call]
+    """Add where these steps' open or adopted calls are. Of very many, only the oldest count."""
+    ids = [step.facts["call_id"] for step in steps if step.is_open_call or "adopted" in step.facts]
     wanted = [call_id for call_id in ids if call_id not in known]
     return known | records.runs.whereabouts(wanted[:_MOST_LOCATED])
 
 
 def fill_in(steps: list[Step], places: Places, now: float) -> None:
-    """Split the time of each step with an open call into wait and execution."""
+    """Give each step with an open call its wait, its execution and its fate."""
     for step in steps:
-        if step.is_open_call and step.call_id in places:
-            begun = [each for each in of(step, places, now) if each.began is not None]
-            step.execution = sum(each.seconds for each in begun)
-            end = max([step.began + step.total, *(each.began or 0 for each in begun)])
-            step.wait = max(end - step.began - sum(_within(step, end, each) for each in begun), 0)
+        if step.is_open_call and (place := places.get(step.facts["call_id"])):
+            attempts = of(step, places, now)
+            step.spans = [(a.began, a.began + a.seconds) for a in attempts if a.began is not None]
+            step.execution = sum(each.seconds for each in attempts)
+            step.wait = sum(seconds for _, seconds in waits(step, attempts))
+            if step.status == "abandoned":
+                otherwise = "abandoned" if step.spans else "never ran"
+                step.fate = _ORPHANS_FATES.get(attempts[-1].state, otherwise)
+            elif not place.claim:
+                step.fate = place.state
+
+
+def waits(step: Step, attempts: list[Attempt]) -> list[tuple[float, float]]:
+    """The start and the length of each time in which the step's call was with no worker."""
+    found, since = [], step.began
+    for attempt in attempts:
+        if attempt.began is not None:
+            found.append((since, attempt.began - since))
+            since = max(attempt.began + attempt.seconds, since)
+    if attempts and attempts[-1].began is None and attempts[-1].state != "unknown":
+        found.append((since, step.began + step.total - since))
+    return [(start, seconds) for start, seconds in found if seconds > 0]
 
 
 def of(step: Step, places: Places, now: float) -> list[Attempt]:
     if not step.call_id:
         return []
+    facts, place = step.facts, places.get(step.call_id)
     if step.is_open_call:
-        place = places.get(step.call_id)
         return _of_record(place, now) if place else [Attempt("unknown")]
-    facts = step.facts
+    if place and place.state == "done":  # An adopted call may have ended long before its step.
+        return _of_record(place, now)
     lost = [_lost(admin.Attempt.of(each)) for each in facts.get("lost", ())]
     count, worker, seconds = facts.get("attempts", 1), facts.get("worker"), facts.get("seconds", 0)
     if len(lost) >= count and not worker:
@@ -54,6 +85,45 @@ def of(step: Step, places: Places, now: float) -> list[Attempt]:
         return [*lost, *vanished, Attempt("unstarted")]
     state = "done" if "raised_in" in facts else step.status
     return [*lost, *vanished, Attempt(state, worker, step.began + step.total - seconds, seconds)]
+
+
+def of_durable_run(
+    run: admin.Run, record: admin.DurableRun | None, events: list[admin.Event], now: float
+) -> list[Attempt]:
+    """The run's own attempts. Its record knows how each ended, but expires before the log does."""
+    found: dict[int, Attempt] = {}
+    starts = [event for event in events if event["event"] == "run-start" and "attempt" in event]
+    for start, following in itertools.zip_longest(starts, starts[1:]):
+        if following:
+            state, ended = "left", events[events.index(following) - 1]["ts"]
+        else:
+            state, ended = run.status, run.ended_at or now
+        began = start["ts"]
+        found[start["attempt"]] = Attempt(state, start["worker"], began, max(ended - began, 0))
+    for lost in record.lost if record else ():
+        # An attempt's last sign of life may be older than its start in the log.
+        began = next((s["ts"] for s in starts if s["attempt"] == lost.number), lost.began)
+        state, seconds = "died" if lost.died else "handed over", max((lost.ended or 0) - began, 0)
+        found[lost.number] = Attempt(state, lost.worker, began, seconds)
+    if record and (claim := record.claim):
+        found[claim.number] = Attempt("running", claim.worker, claim.began, now - claim.began)
+    # The first claim comes a moment before the run's start in the log.
+    attempts = (found[number] for number in sorted(found))
+    return [each._replace(began=max(each.began or 0, run.started_at)) for each in attempts]
+
+
+def with_cuts(events: list[admin.Event], run_attempts: list[Attempt]) -> list[admin.Event]:
+    """Add an event where each of a durable run's workers died, for the steps that it left open."""
+    ends = [(a.began or 0) + a.seconds for a in run_attempts if a.state in ("died", "left")]
+    starts = [event["ts"] for event in events if event["event"] == "run-start"]
+    events = list(events)
+    for end in ends:
+        # A worker may log a step between its last sign of life and its death.
+        next_start = min((start for start in starts if start > end), default=math.inf)
+        place = bisect.bisect_left(events, next_start, key=lambda event: event["ts"])
+        last_logged = events[place - 1]["ts"] if place else end
+        events.insert(place, {"event": CUT, "ts": max(end, last_logged)})
+    return events
 
 
 def _of_record(place: admin.Whereabouts, now: float) -> list[Attempt]:
@@ -69,8 +139,3 @@ def _of_record(place: admin.Whereabouts, now: float) -> list[Attempt]:
 def _lost(attempt: admin.Attempt) -> Attempt:
     seconds = (attempt.ended or attempt.began) - attempt.began
     return Attempt("died" if attempt.died else "given up", attempt.worker, attempt.began, seconds)
-
-
-def _within(step: Step, end: float, attempt: Attempt) -> float:
-    began = attempt.began or 0
-    return max(min(began + attempt.seconds, end) - max(began, step.began), 0)

@@ -60,7 +60,7 @@ def of(graph: admin.Graph, every: list[Step], *, finished: bool) -> Picture | No
     terminals = [START, END] if any(END in edge for edge in edges) else [START]
     placed = layout.of({START: 48, **widths, **dict.fromkeys(terminals, 48)}, sorted(edges), END)
     nodes = [
-        Node(name, *texts[name], steps.status_of(ran[name]) if ran[name] else "idle", box)
+        Node(name, *texts[name], steps.decisive(ran[name])[0].status if ran[name] else "idle", box)
         for name, box in placed.boxes.items()
         if name in texts
     ]
@@ -73,9 +73,11 @@ def _caption(remote: bool, ran: list[Step]) -> str:
     place = "remote" if remote else "local"
     if not ran:
         return place
-    if (status := steps.status_of(ran)) != "done":
-        count = sum(step.status == status for step in ran)
-        return status if len(ran) == 1 else f"{count:,} of {len(ran):,} {status}"
+    first, *others = steps.decisive(ran)
+    if first.status != "done":
+        state = first.status if others else first.fate or first.status
+        total = sum(not step.is_replaced for step in ran)
+        return state if total <= 1 else f"{1 + len(others):,} of {total:,} {state}"
     if len(ran) > 1:
         return f"{place} · {len(ran):,}\N{MULTIPLICATION SIGN}"
     return f"{place} · {formats.duration(max(ran[0].total, ran[0].execution))}"

@@ -24,32 +24,44 @@ class Holdup(NamedTuple):
     command: str
 
 
-def of(records: admin.Records, steps: list[Step], places: Places) -> list[Holdup]:
+def of(records: admin.Records, run: admin.Run, steps: list[Step], places: Places) -> list[Holdup]:
     nodes = {node.queue: node for node in admin.nodes()}
     groups = defaultdict(list)
     for step in steps:
         if step.status == "running":
-            groups[step.label, _state(step, places, nodes)].append(step)
+            groups[step.label, _state(step, places, nodes, run.build)].append(step)
     holdups = []
     for (_, state), group in groups.items():
         located = [places[step.call_id] for step in group if step.call_id in places]
         workers = _names(place.claim for place in located if place.claim)
         dead = _names(each for place in located for each in place.lost if each.died)
         queue = group[0].facts.get("queue", "")
-        command = records.fleet.worker_command(queue) if state == "unserved" else ""
+        command = records.fleet.worker_command(queue, run.build) if state == "unserved" else ""
         holdups.append(Holdup(state, group, workers, nodes.get(queue), dead, command))
     return sorted(holdups, key=lambda holdup: _ORDER.index(holdup.state))
+
+
+def of_durable_run(records: admin.Records, run: admin.DurableRun) -> Holdup:
+    """Why no worker has the run."""
+    node = next((node for node in admin.nodes() if node.queue == run.queue), None)
+    state = (
+        "behind" if run.behind else "queued" if node and node.is_served(run.build) else "unserved"
+    )
+    dead = _names(each for each in run.lost[-1:] if each.died)
+    return Holdup(state, [], [], node, dead, records.fleet.worker_command(run.queue, run.build))
 
 
 def _names(attempts: Iterable[admin.Attempt]) -> list[str]:
     return sorted({attempt.worker for attempt in attempts if attempt.worker})
 
 
-def _state(step: Step, places: Places, nodes: dict[str, admin.NodeStatus]) -> str:
+def _state(
+    step: Step, places: Places, nodes: dict[str, admin.NodeStatus], build: str | None
+) -> str:
     if not step.call_id:
         return "local"
     state = places[step.call_id].state if step.call_id in places else "unknown"
     node = nodes.get(step.facts["queue"])
-    if state in ("queued", "held", "lost") and not (node and node.workers):
+    if state in ("queued", "held", "lost") and not (node and node.is_served(build)):
         return "unserved"
     return state if state in _ORDER else "unknown"

@@ -10,6 +10,8 @@ _EXITS = ("interrupted", "cancelled")
 _URGENCY = ("failed", "running", "interrupted", "abandoned", "cancelled", "done", "cached")
 
 EVENTS = ("run-start", "node-enter", "node-adopt", *_ENDINGS, "run-end")
+CUT = "cut"
+"""No event of the log: it marks where a durable run lost its worker."""
 
 
 @dataclass(slots=True, eq=False)
@@ -29,10 +31,20 @@ class Step:
     execution: float = 0
     """For how long its code ran, in all its attempts. That of an adopted call may pass `total`."""
     wait: float = 0
+    spans: list[tuple[float, float]] | None = None
+    """When its code ran, unless that was all of its time after its wait."""
+    fate: str | None = None
+    """Where its open call is, or what became of that, which says more than its status."""
+    is_replaced: bool = False
+    """A retry, or a durable run's next attempt, has made the step again."""
 
     @property
     def call_id(self) -> str | None:
         return self.facts.get("call_id")
+
+    @property
+    def first_try(self) -> str:
+        return str(self.facts.get("retry_of") or self.facts.get("task"))
 
     @property
     def nested(self) -> bool:
@@ -55,9 +67,12 @@ def of(events: list[admin.Event], until: float, *, running: bool) -> list[Step]:
     unended: dict[str, Step] = {}
     for event in events:
         name = event["event"]
-        if name == "run-end":
+        if name in ("run-end", CUT):
             _abandon(list(unended.values()), event["ts"])
             unended.clear()
+        elif name == "run-start" and "attempt" in event:
+            for step in steps:
+                step.is_replaced |= step.status in ("abandoned", "interrupted")
         if not event.get("node_name") or name not in EVENTS[1:-1]:
             continue
         # Events that were posted over HTTP have no task.
@@ -69,28 +84,29 @@ def of(events: list[admin.Event], until: float, *, running: bool) -> list[Step]:
             unended[task].facts = unended[task].facts | event
         elif name != "node-enter":
             _end(unended.pop(task), event)
+    for earlier in (step for group in tries(steps).values() for step in group[:-1]):
+        earlier.is_replaced = True
     # A worker that died inside a subgraph never ended the nodes of that subgraph.
     live = {step.root for step in unended.values() if running and not step.nested}
     _abandon([step for step in unended.values() if step.root not in live], until)
     return steps
 
 
-def status_of(steps: list[Step]) -> str:
-    """The one that most needs a look. A try that was made again has no say."""
-    latest = {
-        step.facts.get("retry_of") or step.facts.get("task", step.number): step for step in steps
-    }
-    return min({step.status for step in latest.values()}, key=_URGENCY.index)
+def decisive(steps: list[Step]) -> list[Step]:
+    """Those with the status that most needs a look. A step that was made again has no say."""
+    current = [step for step in steps if not step.is_replaced] or steps
+    status = min({step.status for step in current}, key=_URGENCY.index)
+    return [step for step in current if step.status == status]
 
 
-def tries(steps: list[Step]) -> dict[int, list[Step]]:
-    """By a step's number, all the tries at its task, where there are several."""
+def tries(steps: list[Step]) -> dict[str, list[Step]]:
+    """All the tries at each task that has several, by the first one's `task`."""
     firsts = {step.facts["retry_of"] for step in steps if "retry_of" in step.facts}
     groups = defaultdict(list)
     for step in steps if firsts else ():
-        if (first := step.facts.get("retry_of") or step.facts.get("task")) in firsts:
-            groups[first].append(step)
-    return {step.number: group for group in groups.values() for step in group}
+        if step.first_try in firsts:
+            groups[step.first_try].append(step)
+    return dict(groups)
 
 
 def culprit(run: admin.Run, steps: list[Step]) -> Step | None:
@@ -112,7 +128,9 @@ def _end(step: Step, event: admin.Event) -> None:
     step.status = event["status"] if event.get("status") in _EXITS else _ENDINGS[event["event"]]
     step.execution, step.wait = event.get("seconds", step.total), event.get("wait", 0)
     if "lost" in event:
-        lost = sum(each["ended"] - each["began"] for each in event["lost"])
+        step.spans = [(each["began"], each["ended"]) for each in event["lost"]]
+        lost = sum(ended - began for began, ended in step.spans)
+        step.spans.append((event["ts"] - step.execution, event["ts"]))
         step.execution, step.wait = step.execution + lost, max(step.wait - lost, 0)
 
 

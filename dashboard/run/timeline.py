@@ -63,8 +63,8 @@ def lanes(every: list[Step], scale: Scale) -> list[Lane]:
 
 def _lane(label: str, group: list[Step], scale: Scale) -> Lane:
     under_way = _peaks([(step.began, step.began + step.total) for step in group], scale)
-    ran = [step for step in group if step.execution and step.wait < step.total]
-    executing = _peaks([(step.began + step.wait, step.began + step.total) for step in ran], scale)
+    ran = (s.spans or [(s.began + s.wait, s.began + s.total)] for s in group if s.execution)
+    executing = _peaks(list(itertools.chain.from_iterable(ran)), scale)
     wait, peak = sum(step.wait for step in group), max(*under_way, 1)
     return Lane(
         label,

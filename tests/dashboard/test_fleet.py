@@ -11,7 +11,7 @@ import redis
 from langgraph.types import Send
 from playwright.sync_api import expect
 
-from amaze import AmazeGraph, AmazeGraphError
+from amaze import AmazeGraph, AmazeGraphError, RemoteNodeTimeout
 from tests.dashboard.nodes import LONG_NAME
 from tests.dashboard.serving import serving
 from tests.records.logged_nodes import State, chain, named, wait_for
@@ -49,6 +49,43 @@ def test_wrong_clock_distorts_no_timeline_and_a_stopping_worker_stays_listed(
     _, outer, inner, inner_end, outer_end, *_ = ended(f"/runs/{run_id}")["events"]
     assert (inner["node_name"], inner_end["node_name"]) == ("inner", "inner")
     assert outer["ts"] - 1 < inner["ts"] <= inner_end["ts"] < outer_end["ts"] + 1
+
+
+NODES = """
+from amaze import remote_node
+
+@remote_node(graph_id="log")
+def publisher(state):
+    return {"text": "published"}
+"""
+
+
+def test_missing_builds_command_starts_its_worker_once_the_gap_is_filled(
+    page, url, run_id, background, shell, tmp_path, monkeypatch
+):
+    (tmp_path / "nodes.py").write_text(NODES)
+    monkeypatch.setenv("AMAZE_BUILD", "v2")
+    run = background(chain(url, "publisher", worker_wait=60).invoke, {}, named(run_id))
+    page.goto("/")
+    expect(page.locator("#builds tr", has_text="v2").locator("td")).to_have_text(["0", "0", "1"])
+    page.goto(f"/runs/{run_id}")
+    expect(page.locator("#verdict h2")).to_contain_text("publisher has no worker of the build v2")
+    expect(page.locator(".command mark")).to_have_text("<MODULE>")
+
+    shell(page.locator(".command code").inner_text().replace("<MODULE>", "nodes"))
+    assert run.result()["text"] == "published"
+    page.goto("/workers")
+    expect(page.get_by_role("row", name="log.publisher").locator("th .chip")).to_have_text("v2")
+
+
+def test_handler_that_outlives_its_call_is_a_stuck_slot(page, url, worker, gate):
+    graph = chain(url, "second_gate", timeout=0.1)
+    with pytest.raises(RemoteNodeTimeout):
+        graph.invoke({"text": str(gate)})
+    page.goto("/workers")
+    expect(page.locator(".callout")).to_contain_text(f"{worker.name} has 1 stuck slot of 100")
+    gate.with_name("open-2").touch()
+    expect(page.locator(".callout")).to_have_count(0)
 
 
 def test_node_with_many_waiting_calls_comes_first(page, url, run_id, background, http):
@@ -100,7 +137,7 @@ def test_cache_pages_its_entries_marks_old_ones_and_counts_hits(page, url, run_i
     page.locator("#node-log\\.cached [data-label='Cache hits'] a").click()
     expect(page.locator("#entries tbody tr").first).to_contain_text(run_id * 4)
     expect(page.locator("#entries .badge")).to_have_count(0)
-    expect(page.locator("#budget")).to_contain_text(re.compile(r"takes \d+ kB of its 256 MB"))
+    expect(page.locator(".budget")).to_contain_text(re.compile(r"[1-9]\d* kB of 256 MB"))
     page.get_by_role("link", name="Older").click()
     expect(page.locator("#pager")).to_contain_text("Page 2 of")
 

@@ -2,9 +2,11 @@ import subprocess
 import sys
 
 import pytest
+import redis
 
 from amaze import ConfigurationError
 from dashboard import options
+from tests.compatibility import goldens
 from tests.dashboard.serving import environment, serving
 from tests.records.logged_nodes import wait_for
 
@@ -87,10 +89,17 @@ def test_malformed_or_oversized_url_gets_a_4xx(http, headers):
         assert 400 <= http.get(path, headers=headers).status_code < 500, path[:40]
 
 
-def test_pages_help_when_empty_and_say_so_while_redis_is_down(amaze_cluster):
+def test_pages_help_when_empty_open_the_releases_runs_and_say_when_redis_is_down(amaze_cluster):
     with serving(amaze_cluster) as http:
         for path in PAGES:
             assert 'class="card empty"' in http.get(path, headers=HTML).text
+        with redis.Redis.from_url(amaze_cluster.url) as client:
+            goldens.restore_records(client)
+        for run in goldens.reading()["runs"]:
+            path = f"/runs/{run['run_id']}"
+            assert http.get(path).json()["meta"].items() >= run.items()
+            assert 'class="step"' in http.get(path, headers=HTML).text
+        assert "OutOfStock" in http.get("/failures", headers=HTML).text
         amaze_cluster.stop_broker()
         for path in PAGES:
             reply = http.get(path, headers=HTML)

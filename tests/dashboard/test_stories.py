@@ -13,7 +13,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command, RetryPolicy, Send
 from playwright.sync_api import expect
 
-from amaze import AmazeGraph, RemoteNodeNotRegistered, admin, remote_node
+from amaze import AmazeGraph, RemoteNodeNotRegistered, admin, remote_node, start_run
 from amaze.errors import RunCancelled
 from amaze.local.process import Process
 from amaze.runlog.listeners import among
@@ -309,3 +309,47 @@ def test_tool_is_a_step_within_its_node_and_a_row_with_its_kind(page, url, run_i
     expect(page.locator(".step .label")).to_have_text(["agent", "agent / look_up function"])
     page.goto("/")
     expect(page.locator("#node-log\\.look_up th")).to_have_text("log.look_up function")
+
+
+def test_durable_run_shows_its_wait_its_takeovers_and_can_be_cancelled(
+    page, site, url, worker, run_id, gate
+):
+    def start_worker():
+        env = {"THREADS": f"{gate}.db"}
+        return site[0].start_worker("tests.dashboard.durable", queues="shop", env=env)
+
+    def cancel(run):
+        page.goto(f"/runs/{run.id}")
+        page.get_by_role("button", name="Cancel run").click()
+        expect(page.locator("h1 .badge")).to_have_text("cancelled")
+        assert run.status() == "cancelled"
+
+    page.on("dialog", lambda dialog: dialog.accept())
+    arguments = "shop", {"text": str(gate)}, {"configurable": {"thread_id": run_id}}
+    run, follower = (start_run(*arguments, run_id=f"{run_id}-{n}", broker_url=url) for n in "12")
+    page.goto("/runs")
+    reasons = ["Waits for a worker of shop", f"Waits for its thread, which {run.id} holds"]
+    expect(page.locator("#waiting .wide")).to_have_text(reasons)
+    cancel(follower)
+
+    first, verdict = start_worker(), page.locator("#verdict")
+    page.goto(f"/runs/{run.id}")
+    expect(verdict).to_contain_text("at_the_door is executing")
+    first.kill()
+    expect(verdict).to_contain_text(f"{first.name} died while running it")
+    expect(verdict).to_contain_text("worker -Q shop -I tests.dashboard.durable")
+    gate.with_name("open-2").touch()
+    second = start_worker()
+    expect(verdict).to_contain_text(f"gate is executing on {worker.name}")
+    second.stop()
+    third = start_worker()
+
+    story = [f"{first.name} .* died", f"{second.name} .* handed the run over", f"on {third.name}"]
+    expect(page.locator("#drivers li")).to_have_text([re.compile(each) for each in story])
+    steps = ["at_the_door abandoned", "at_the_door", "gate handed over", "gate running adopted"]
+    expect(page.locator(".step .label")).to_have_text(steps)
+    page.goto("/")
+    expect(page.locator("#node-shop")).to_contain_text(re.compile(r"shop durable runs\s+1\s+1\s"))
+    cancel(run)
+    expect(verdict).to_contain_text("cancelled it from the dashboard")
+    third.kill()

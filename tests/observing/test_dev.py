@@ -81,7 +81,8 @@ def test_dev_uses_a_running_broker_serves_any_graph_and_guards_flower(
 ):
     del ports["broker"]
     loose = HANDLER.format(text="one").replace('(graph_id="g", node_name="greet")', "")
-    (tmp_path / "nodes.py").write_text(loose)
+    (tmp_path / "nodes.py").write_text(f"{loose}\nimport os\nKEY = os.environ['NEEDED_AT_IMPORT']")
+    (tmp_path / ".env").write_text("NEEDED_AT_IMPORT=1")
     command = dev(ports, AMAZE_BROKER_URL=cluster.url, AMAZE_DASHBOARD_TOKEN="secret")
     command.read_until("already running")
     command.read_until("Ready to serve greet in any graph")

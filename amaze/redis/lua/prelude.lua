@@ -147,11 +147,13 @@ local function attempt_at(call)
     began = (began or now) / 1000, ended = ended and ended / 1000 or nil}
 end
 
--- A call's lost attempts, and last its running one. A dead worker's ends at its last sign of life.
-local function with_lost_attempt(call, token, died)
-  local lost, attempt = cjson.decode(redis.call('HGET', record_of(call), 'lost') or '[]'), attempt_at(call)
+-- Adds a call's running attempt to the `earlier` lost ones, which are JSON. A dead worker's attempt
+-- ends at its last sign of life.
+local function with_lost_attempt(call, token, died, earlier)
+  local lost, attempt = cjson.decode(earlier or '[]'), attempt_at(call)
   local renewed = died and renewal_of(holder_of(token)) or 0
-  attempt.died, attempt.ended = died, math.max((renewed > 0 and renewed or now) / 1000, attempt.began)
+  attempt.died = died
+  attempt.ended = math.max((renewed > 0 and renewed or now) / 1000, attempt.began)
   table.insert(lost, attempt)
   return lost
 end
@@ -164,7 +166,7 @@ local function whereabouts(call)
   local found = {state = state, attempt = tonumber(attempt), adopted = adopted == '1',
     lost = cjson.decode(lost or '[]')}
   if state == 'running' and silence(holder_of(token)) then
-    found.state, found.lost = 'lost', with_lost_attempt(call, token, true)
+    found.state, found.lost = 'lost', with_lost_attempt(call, token, true, lost)
   elseif state == 'running' or state == 'done' then
     found.claim = attempt_at(call)
     found.failed = string.find(redis.call('GETRANGE', result_of(call), 0, 255), '"FAILURE"') ~= nil
@@ -245,7 +247,8 @@ local function join_run(call, run)
 end
 
 local function lose(call, driver, attempt, queue, token, reason)
-  local lost = cjson.encode(with_lost_attempt(call, token, reason == 'lost'))
+  local earlier = redis.call('HGET', record_of(call), 'lost')
+  local lost = cjson.encode(with_lost_attempt(call, token, reason == 'lost', earlier))
   redis.call('HSET', record_of(call), 'state', 'lost', 'lost', lost, 'worker', '')
   redis.call('SREM', keys.RUNNING .. queue, token)
   notify(driver, call, reason, attempt, '', lost)

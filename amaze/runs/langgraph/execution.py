@@ -12,6 +12,7 @@ from langgraph.runtime import RunControl
 from amaze import settings
 from amaze.driver import routing
 from amaze.driver.langgraph.compiled import RecordedGraph
+from amaze.handlers.current import current_call
 from amaze.protocol.fields import from_values
 from amaze.protocol.job import Job
 from amaze.protocol.run import RunOptions
@@ -187,7 +188,8 @@ class RunExecution(SaverListener):
         if not (isinstance(graph, RecordedGraph) and job.run and settings.run_log() != "off"):
             return []
         self._recorder = recorder = Recorder(graph._topology, None)
-        recorder.durable, recorder.trace_id = (job.run[0], self._attempt), job.run[1]
+        run_id, recorder.trace_id = job.run
+        recorder.durable = run_id, self._attempt, current_call().worker
         return [recorder]
 
 

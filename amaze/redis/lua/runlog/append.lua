@@ -18,6 +18,17 @@ local function index(key, score, member)
   indexes[key] = true
 end
 
+-- What a run is found by: 12 digits of its trace id's digest, its thread's id in short, and its id.
+local function search_entry(id, trace, thread)
+  local short = string.match(string.sub(thread or '', -12), '^' .. string.rep('%x', 12))
+  return string.sub(redis.sha1hex(trace), 1, 12) .. (short or '------------') .. id
+end
+
+local function remove_from_search(id)
+  local trace, thread = unpack(redis.call('HMGET', keys.RUN .. id, 'trace_id', 'thread_id'))
+  if trace then redis.call('ZREM', keys.RUN_SEARCH, search_entry(id, trace, thread)) end
+end
+
 local function unindex(id)
   local status, graph, thread, lost = unpack(redis.call('HMGET',
     keys.RUN .. id, 'status', 'graph_id', 'thread_id', 'lost'))
@@ -31,7 +42,8 @@ end
 -- A run that `continues` its thread resumes the run that stopped there. One with a new input leaves
 -- that run's question unanswered for good. The earlier run's ending may not have been written yet.
 local function link_to_earlier(id, meta)
-  for _, earlier in ipairs(redis.call('ZRANGE', keys.RUNS_BY_THREAD .. meta.thread_id, 0, 9, 'REV')) do
+  local latest = redis.call('ZRANGE', keys.RUNS_BY_THREAD .. meta.thread_id, 0, 9, 'REV')
+  for _, earlier in ipairs(latest) do
     local key = keys.RUN .. earlier
     local status, graph = unpack(redis.call('HMGET', key, 'status', 'graph_id'))
     if graph == meta.graph_id then
@@ -49,9 +61,15 @@ end
 -- Returns by how many bytes the run has grown.
 local function write_meta(id, meta)
   local key = keys.RUN .. id
-  local started_at, lost, driver, status, resumes, resumed_by, superseded_by, cancel_asked_at =
-    unpack(redis.call('HMGET', key, 'started_at', 'lost', 'driver', 'status',
-      'resumes', 'resumed_by', 'superseded_by', 'cancel_asked_at'))
+  local stored = redis.call('HMGET', key, 'started_at', 'lost', 'driver', 'status', 'trace_id',
+    'resumes', 'resumed_by', 'superseded_by', 'cancel_asked_at')
+  local started_at, lost, driver, status, trace = unpack(stored)
+  local resumes, resumed_by, superseded_by, cancel_asked_at = unpack(stored, 6)
+  if trace ~= meta.trace_id then
+    if trace then remove_from_search(id) end
+    local entry = search_entry(id, meta.trace_id, meta.thread_id)
+    index(keys.RUN_SEARCH, started_at or meta.started_at, entry)
+  end
   -- The driver was given up for dead, but was only cut off.
   if lost and driver == batch.process then redis.call('XDEL', keys.EVENTS .. id, lost) end
   if started_at then
@@ -81,7 +99,7 @@ local function write_meta(id, meta)
   index(keys.RUNS_BY_GRAPH .. meta.graph_id, meta.started_at, id)
   if meta.thread_id then index(keys.RUNS_BY_THREAD .. meta.thread_id, meta.started_at, id) end
   -- An ending adds its error or question. Redis spreads out a hash that has such a long value.
-  if not started_at then return weight(bytes + 4 * #id, meta.thread_id and 600 or 300) end
+  if not started_at then return weight(bytes + 5 * #id, meta.thread_id and 720 or 420) end
   local ending = meta.sealed or meta.error or meta.question
   return ending and weight(#ending, 700) or 0
 end
@@ -187,6 +205,7 @@ local function delete(key)
   local id, cause = named_by(keys.RUN, key), named_by(keys.FAILURE, key)
   if id then
     unindex(id)
+    remove_from_search(id)
     redis.call('ZREM', keys.RUNS, id)
     redis.call('UNLINK', keys.EVENTS .. id)
   elseif cause then

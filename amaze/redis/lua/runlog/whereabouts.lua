@@ -2,6 +2,7 @@
 local found = {}
 for i = 4, #ARGV do
   local call = whereabouts(ARGV[i])
-  found[i - 3] = call and cjson.encode(call) or redis.call('GET', keys.LAST_SEEN .. ARGV[i]) or 'null'
+  local text = call and cjson.encode(call) or redis.call('GET', keys.LAST_SEEN .. ARGV[i])
+  found[i - 3] = text or 'null'
 end
 return found

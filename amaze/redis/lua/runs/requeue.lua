@@ -20,6 +20,9 @@ if #calls > 0 then
 end
 
 notify(worker, token, 'drop')
+-- For the dashboard, the record keeps the latest attempts that ended without the run.
+local lost = with_lost_attempt(call, token, worker ~= me, redis.call('HGET', run, 'lost'))
+redis.call('HSET', run, 'lost', cjson.encode({unpack(lost, math.max(#lost - 19, 1))}))
 redis.call('HSET', run, 'status', 'queued', 'attempt', attempt + 1, 'deaths', deaths, 'updated_at', now)
 redis.call('HSET', record_of(call), 'attempt', attempt + 1, 'message', message)
 enqueue_run(call, true)
