@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import itertools
 import os
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -21,7 +22,15 @@ class Lifespan(NamedTuple):
 loop: asyncio.AbstractEventLoop | None = None
 """The loop on which this process runs its lifespans. What they open works only there."""
 
-_declared: dict[tuple[str, int], Lifespan] = {}
+
+class _Declaration(NamedTuple):
+    generator: Callable[[], Any]
+    code: object
+    lifespan: Lifespan
+
+
+_declared: dict[tuple[object, int], _Declaration] = {}
+"""By their place in the source, and their number among those of that place."""
 
 
 def lifespan(generator: F) -> F:
@@ -47,15 +56,20 @@ def lifespan(generator: F) -> F:
         inspect.signature(generator).bind()
     except TypeError:
         raise ConfigurationError(f"The lifespan {name} gets no arguments. Remove them.") from None
-    # A script that is also imported, or a notebook's cell, declares the same lifespan again.
     code = getattr(inner, "__code__", None)
-    place = (code.co_filename, code.co_firstlineno) if code else (name, id(inner))
-    _declared[place] = Lifespan(name, context)
+    place = code and (code.co_filename, code.co_firstlineno, code.co_qualname)
+    # A script that is also imported, or a notebook's cell, compiles its lifespan anew, and that
+    # replaces the earlier one. A factory's lifespans, or a method's, share one code object.
+    for number in itertools.count():
+        earlier = _declared.get((place, number))
+        if not earlier or earlier.code is not code or earlier.generator == generator:
+            break
+    _declared[place, number] = _Declaration(generator, code, Lifespan(name, context))
     return generator
 
 
 def declared() -> list[Lifespan]:
-    return list(_declared.values())
+    return [each.lifespan for each in _declared.values()]
 
 
 def _after_fork() -> None:

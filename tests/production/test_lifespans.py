@@ -143,6 +143,32 @@ def test_driver_that_runs_its_handlers_itself_runs_the_lifespans_too(rig):
     assert events(rig, pid) == ["loading", "connected", "called", "disconnected", "unloaded"]
 
 
+def test_each_objects_lifespan_runs_once_although_its_source_ran_twice(monkeypatch):
+    monkeypatch.setattr(lifespans, "_declared", {})
+    source = """
+class Model:
+    def __init__(self, name): self.name = name
+    def loaded(self): yield self.name
+
+def pool(name):
+    def opened(): yield name
+    return opened
+
+small = Model(f"small {turn}")
+for each in (small.loaded, pool(f"a {turn}"), Model(f"large {turn}").loaded, pool(f"b {turn}")):
+    lifespan(each)
+lifespan(small.loaded)
+"""
+    script, module = ({"lifespan": lifespan} for _ in range(2))
+
+    for turn, names in enumerate([script, module, module]):
+        names["turn"] = turn
+        exec(compile(source, "models.py", "exec"), names)
+
+        started = [each.context().__enter__() for each in lifespans.declared()]
+        assert started == [f"{name} {turn}" for name in ("small", "a", "large", "b")]
+
+
 def test_lifespan_without_a_yield_or_with_an_argument_is_refused():
     async def plain(): ...
 
