@@ -9,8 +9,9 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, Future
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Any, NamedTuple, Protocol, TypeVar, overload
@@ -22,6 +23,11 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _POLL = 0.1
+
+_within: ContextVar[frozenset[tuple["_Batcher", int]]] = ContextVar(
+    "amaze_batches", default=frozenset()
+)
+"""The batches that wait for the code in this context, each as its batcher and its number."""
 
 
 class _Decorator(Protocol):
@@ -50,14 +56,15 @@ def batched(max_size: int = 32, max_wait: float = 0.05) -> _Decorator:
         batcher = _Batcher(function, max_size, max_wait)
 
         async def awaiting(item: Any) -> Any:
-            reply = batcher.add(item, asyncio.get_running_loop())
-            return (await asyncio.wrap_future(reply)).unwrap()
+            with batcher.joined(item, asyncio.get_running_loop()) as reply:
+                return (await asyncio.wrap_future(reply)).unwrap()
 
         def calling(item: Any) -> Any:
             # To block a loop would keep its other callers from joining the batch.
             if asyncio._get_running_loop():
                 return awaiting(item)
-            return batcher.add(item, None).result().unwrap()
+            with batcher.joined(item, None) as reply:
+                return reply.result().unwrap()
 
         one = awaiting if batcher.is_async else calling
         functools.update_wrapper(
@@ -78,7 +85,7 @@ class _Reply(NamedTuple):
     traceback: TracebackType | None = None
 
     def unwrap(self) -> Any:
-        if self.error:
+        if self.error is not None:
             # All callers of a batch raise the one error, and each would add to its traceback.
             raise self.error.with_traceback(self.traceback)
         return self.value
@@ -90,12 +97,14 @@ class _Caller:
     loop: asyncio.AbstractEventLoop | None
     since: float = field(default_factory=time.monotonic)
     reply: Future[_Reply] = field(default_factory=Future)
+    within: frozenset[tuple["_Batcher", int]] = field(default_factory=_within.get)
+    has_gone: bool = False
 
 
 class _Batcher:
     """Runs one batch at a time, from one thread, so the function need not be thread-safe.
 
-    A batch belongs to no caller: it has an empty context, and no caller's cancelling reaches it.
+    A batch belongs to no caller: it has its own context, and runs on while any caller waits.
     Each caller waits for its reply, so the worker's slots bound how many items wait.
     """
 
@@ -114,11 +123,19 @@ class _Batcher:
         self._function = function
         self._max_size = size
         self._max_wait = wait
+        self._number = 0
+        """Of the batch that runs, or else the next."""
         self._reset()
         os.register_at_fork(after_in_child=self._reset)
 
-    def add(self, item: Any, loop: asyncio.AbstractEventLoop | None) -> Future[_Reply]:
+    @contextlib.contextmanager
+    def joined(self, item: Any, loop: asyncio.AbstractEventLoop | None) -> Iterator[Future[_Reply]]:
         caller = _Caller(item, loop)
+        if (self, self._number) in caller.within:
+            raise ConfigurationError(
+                f"The batched function {self._name} was called from its own batch, and would wait "
+                "for that for ever. Move the work into a plain function, and call that instead."
+            )
         with self._changed:
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name="amaze-batch", daemon=True)
@@ -126,7 +143,10 @@ class _Batcher:
             self._waiting.append(caller)
             if len(self._waiting) in (1, self._max_size):
                 self._changed.notify()
-        return caller.reply
+        try:
+            yield caller.reply
+        finally:
+            caller.has_gone = True
 
     def _reset(self) -> None:
         self._changed = threading.Condition()
@@ -152,26 +172,33 @@ class _Batcher:
     def _answer(self, batch: list[_Caller]) -> None:
         if not batch:
             return
+        outer = {(each, n) for caller in batch for each, n in caller.within if each._number == n}
+        _within.set(frozenset({*outer, (self, self._number)}))
         try:
             items = [caller.item for caller in batch]
             results = self._await(batch) if self.is_async else self._function(items)
             replies = list(map(_Reply, self._one_for_each(results, len(batch))))
         except BaseException as error:
             replies = [_Reply(None, error, error.__traceback__)] * len(batch)
+        self._number += 1
         for caller, reply in zip(batch, replies, strict=True):
             caller.reply.set_result(reply)
 
     def _await(self, batch: list[_Caller]) -> Any:
         """Run on the lifespans' loop, or else a caller's. If that loop ends, try the next."""
         for loop in filter(None, dict.fromkeys([lifespans.loop, *(c.loop for c in batch)])):
-            if not loop.is_running():
+            if not loop.is_running() or all(caller.has_gone for caller in batch):
                 continue
-            work = self._call([caller.item for caller in batch])
+            started: list[Any] = []
+            work = self._call([caller.item for caller in batch], started)
             with contextlib.suppress(RuntimeError, CancelledError):
                 running = asyncio.run_coroutine_threadsafe(work, loop)
                 while not running.done() and loop.is_running():
                     with contextlib.suppress(TimeoutError):
                         running.result(_POLL)
+                    # To cancel `running` would let the next batch start during the clean-up.
+                    if started and all(caller.has_gone for caller in batch):
+                        loop.call_soon_threadsafe(started.pop().cancel)
                 running.cancel()
                 reply = running.result()
                 break
@@ -179,11 +206,12 @@ class _Batcher:
             raise asyncio.CancelledError
         return reply.unwrap()
 
-    async def _call(self, items: list[Any]) -> _Reply:
+    async def _call(self, items: list[Any], started: list[Any]) -> _Reply:
+        started.append(task := asyncio.current_task())
         try:
             return _Reply(await self._function(items))
         except BaseException as error:
-            if (task := asyncio.current_task()) and task.cancelling():
+            if task and task.cancelling():
                 raise
             return _Reply(None, error, error.__traceback__)
 

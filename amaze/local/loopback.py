@@ -205,7 +205,7 @@ async def _warm_up() -> None:
                 atexit.register(_lifespans[key].stop)
         if not (running := _lifespans[key]).started.done():
             await asyncio.wrap_future(running.started)
-        if running.error:
+        if running.error is not None:
             raise ConfigurationError(
                 f"The lifespan {lifespan.name} has failed, so no handler runs in this process."
             ) from running.error

@@ -271,7 +271,7 @@ class Recorder(GraphCallbackHandler):
         if self._ending and self._ending["status"] == status:
             self._write_ending(self._ending)
         else:
-            reason = failures.details(error) if error and status == "failed" else {}
+            reason = failures.details(error) if error is not None and status == "failed" else {}
             self._write_ending({"status": status, **reason})
 
     def _end_run(self, ending: dict[str, Any]) -> None:

@@ -75,7 +75,7 @@ class RunningLifespans:
     def _fail(self, text: str, error: BaseException) -> None:
         if not (self._stop.is_set() and isinstance(error, asyncio.CancelledError)):
             log.error("%s", text, exc_info=error)
-            self.error = self.error or error
+            self.error = error if self.error is None else self.error
 
 
 async def _enter(context: Any) -> _Leave:

@@ -83,6 +83,65 @@ async def test_cancelled_callers_leave_the_others_well():
     assert batches == [["a", "b"], ["d", "e"]]
 
 
+async def test_hung_batch_is_cancelled_once_all_its_callers_have_gone():
+    steps, started = [], asyncio.Event()
+
+    @batched(max_size=2, max_wait=60)
+    async def echo(items):
+        steps.append(items)
+        if "hangs" in items:
+            try:
+                started.set()
+                await asyncio.Event().wait()
+            finally:
+                await asyncio.sleep(0.05)
+                steps.append("cleaned up")
+        return items
+
+    callers = asyncio.gather(echo("hangs"), echo("a"))
+    await started.wait()
+    callers.cancel()
+
+    assert await asyncio.wait_for(asyncio.gather(echo("b"), echo("c")), 60) == ["b", "c"]
+    assert steps == [["hangs", "a"], "cleaned up", ["b", "c"]]
+    await asyncio.gather(callers, return_exceptions=True)
+
+
+async def test_function_that_would_wait_for_its_own_batch_is_refused():
+    @batched(max_size=1)
+    def recursive(items):
+        return [recursive(None)]
+
+    @batched(max_size=1)
+    async def ping(items):
+        return await asyncio.gather(pong(None))
+
+    @batched(max_size=1)
+    def pong(items):
+        return [asyncio.run(ping(None))]
+
+    for function in (recursive, ping, pong):
+        with pytest.raises(ConfigurationError, match=f"{function.__name__} was called from its"):
+            await asyncio.wait_for(function(None), 60)
+
+
+async def test_task_that_outlives_its_batch_may_call_the_function():
+    go_on = asyncio.Event()
+
+    async def follow_up():
+        await go_on.wait()
+        return await echo("later")
+
+    @batched(max_size=1)
+    async def echo(items):
+        return [asyncio.create_task(follow_up())] if items == ["first"] else items
+
+    task = await echo("first")
+    go_on.set()
+
+    assert await task == "later"
+
+
 async def test_batch_moves_on_when_the_loop_of_its_cancelled_first_caller_ends():
     here, first_waits, started = asyncio.get_running_loop(), threading.Event(), threading.Event()
 
@@ -118,7 +177,14 @@ async def test_batch_sees_no_callers_context():
     assert await batched(max_size=1)(lambda items: [user.get()])(None) == "nobody"
 
 
-@pytest.mark.parametrize("error", [SystemExit(3), asyncio.CancelledError(), StopIteration()])
+class FalsyError(Exception):
+    def __len__(self):
+        return 0
+
+
+@pytest.mark.parametrize(
+    "error", [SystemExit(3), asyncio.CancelledError(), StopIteration(), FalsyError()]
+)
 def test_no_error_ends_the_batching(error):
     @batched(max_size=1)
     def fragile(items):

@@ -144,7 +144,7 @@ class _InChildren(WarmUp):
         self._report_failure()
 
     def _report_failure(self, *_: object) -> None:
-        if self._running.error:
+        if self._running.error is not None:
             self._failed[0] = 1
 
 
