@@ -161,15 +161,15 @@ class RemoteCall:
             self.queue,
             target.priority if priority is None else message.priority_step(priority),
             settings.worker_wait() if target.worker_wait is None else target.worker_wait,
-            adoption_key=self._adoption_key() if context.has_checkpointer else "",
+            adoption_key=" ".join(self._adoption_keys()) if context.has_checkpointer else "",
             must_start=self._tell_outer_call(),
             build=self.build,
         )
 
-    def _adoption_key(self) -> str:
+    def _adoption_keys(self) -> list[str]:
         """A node's key is LangGraph's task id. That of another call digests its arguments too."""
         key = self._job.key
-        return encryption.keyring().conceal(key) if key and self._job.kind != NODE else key
+        return encryption.keyring().concealments(key) if key and self._job.kind != NODE else [key]
 
     def _tell_outer_call(self) -> bool:
         """If a handler makes this call, tell its worker. Returns whether the two could deadlock."""

@@ -33,7 +33,10 @@ class CallOptions:
     priority: int
     worker_wait: float
     adoption_key: str
-    """The call's key, if a driver that resumes the thread could adopt the call. Else empty."""
+    """The call's key, if a driver that resumes the thread could adopt the call. Else empty.
+
+    After a space each follow the forms that it has where another encryption key is the first.
+    """
     must_start: bool
     """Fail if no worker starts the call within `worker_wait`, even though the queue has workers."""
     run: tuple[str, ...] = ()

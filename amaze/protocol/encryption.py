@@ -57,6 +57,7 @@ class Keyring:
 
     def __init__(self, secrets: Sequence[bytes | None]) -> None:
         keys = [None if secret is None else _Key(secret) for secret in secrets]
+        self._keys = keys
         self._first = keys[0]
         self._by_id = {key.id: key for key in keys if key}
         self._takes_plain = None in keys
@@ -106,9 +107,11 @@ class Keyring:
 
     def conceal(self, digest: str) -> str:
         """An HMAC in place of a digest, against which anyone could test guesses of the value."""
-        if not (key := self._first):
-            return digest
-        return hmac.digest(key.for_digests, digest.encode(), "sha256").hex()
+        return _concealed(self._first, digest)
+
+    def concealments(self, digest: str) -> list[str]:
+        """What `conceal` gives here, and then where another of these keys is the first."""
+        return [_concealed(key, digest) for key in self._keys]
 
 
 def keyring() -> Keyring:
@@ -118,6 +121,10 @@ def keyring() -> Keyring:
 @functools.lru_cache(maxsize=8)
 def _keyring(secrets: tuple[bytes | None, ...]) -> Keyring:
     return Keyring(secrets)
+
+
+def _concealed(key: _Key | None, digest: str) -> str:
+    return hmac.digest(key.for_digests, digest.encode(), "sha256").hex() if key else digest
 
 
 def _bound(header: bytes, purpose: Purpose) -> bytes:

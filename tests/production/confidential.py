@@ -1,5 +1,7 @@
 """Handlers that send what they are given down every path between a worker and its driver."""
 
+import asyncio
+import os
 import tempfile
 import time
 from typing import Any, TypedDict
@@ -15,6 +17,7 @@ from langgraph.types import interrupt
 
 from amaze import AmazeGraph, remote, remote_graph, remote_node
 from tests.faults import nodes  # noqa: F401  These workers serve the fault tests' handlers too.
+from tests.faults.journal import Journal
 
 GRAPH = "confidential"
 MARKER = "Xyzzy7Plugh"
@@ -83,3 +86,22 @@ async def durable():
     with tempfile.TemporaryDirectory() as folder:
         async with AsyncSqliteSaver.from_conn_string(f"{folder}/threads.db") as saver:
             yield graph("talks", "asks", "fails", checkpointer=saver, store=InMemoryStore())
+
+
+if folder := os.environ.get("JOURNAL"):
+
+    @remote(graph_id="rotating")
+    async def narrates():
+        Journal(folder).write(event="start", name="call", pid=os.getpid())
+        get_stream_writer()("before")
+        while not Journal(folder).is_open("call"):
+            await asyncio.sleep(0.02)
+        get_stream_writer()("after")
+
+    async def listens(state):
+        await narrates()
+
+    @remote_graph(graph_id="rotating")
+    async def rotating():
+        async with AsyncSqliteSaver.from_conn_string(f"{folder}/threads.db") as saver:
+            yield StateGraph(State).add_node(listens).add_edge(START, "listens").compile(saver)

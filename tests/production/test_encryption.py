@@ -3,6 +3,7 @@ import contextlib
 import hashlib
 import re
 import secrets
+import signal
 
 import pytest
 import redis
@@ -297,6 +298,30 @@ def test_fleet_turns_encryption_on_and_rotates_its_key_with_neighbouring_steps_s
             assert list(confidential.spells(MARKER)) == [MARKER]
             assert confidential.cached(LARGE)[0] == LARGE
         assert worker.stop() == 0
+
+
+def test_run_that_is_handed_over_to_another_first_key_adopts_its_call_and_streams_it_once(
+    cluster, rig, use, monkeypatch
+):
+    monkeypatch.setenv("AMAZE_NAMESPACE", "rotating")
+    monkeypatch.setenv("JOURNAL", str(rig.journal.directory))
+    use(KEY, NEXT_KEY)
+    old = cluster.start_worker(MODULE)
+    run = start_run("rotating", {"text": ""}, stream_mode="custom")
+    assert next(run.stream()).data == "before"
+    (call,) = {*rig.redis.keys("rotating:amaze:call:*")} - {
+        f"rotating:amaze:call:{run.id}".encode()
+    }
+
+    use(NEXT_KEY, KEY)
+    new = cluster.start_worker(MODULE)
+    old.send_signal(signal.SIGTERM)
+    until(lambda: rig.redis.hget(call, "adopted") or len(rig.journal.entries("start")) > 1)
+    rig.journal.open("call")
+
+    assert [event.data for event in run.stream()] == ["before", "after"]
+    assert len(rig.journal.entries("start")) == 1
+    assert (old.wait(60), new.stop()) == (0, 0)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

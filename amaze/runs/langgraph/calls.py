@@ -127,7 +127,8 @@ class _Call(RemoteCall):
         super().__init__(job, target, config, middleware)
         self._calls = calls
         self._namespace = namespace_in(config)
-        self._source = stream.Source(self._adoption_key(), stream.node_of(self._namespace), "")
+        key, *aliases = self._adoption_keys()
+        self._source = stream.Source(key, stream.node_of(self._namespace), "", aliases=aliases)
 
     async def receive(self) -> Any:
         try:

@@ -50,6 +50,8 @@ class Source:
     counts: dict[str, int] = field(default_factory=dict)
     seen: dict[str, tuple[str, int]] = field(default_factory=dict)
     """For each mode, the execution whose events the readers have, and how many."""
+    aliases: list[str] = field(default_factory=list)
+    """What `key` was in an attempt that had another first encryption key."""
 
 
 serving: ContextVar[Source | None] = ContextVar("amaze_source", default=None)
@@ -175,6 +177,10 @@ class RunStream(SaverListener):
 
     def _count(self, source: Source, mode: str) -> tuple[int, tuple[str, int]]:
         """The number of the source's next event, and what the readers have seen of that source."""
+        while source.aliases:
+            alias = source.aliases.pop()
+            if any(f"{_NOTE}{each} {alias}" in self._earlier for each in self.modes):
+                source.key = alias
         count = source.counts[mode] = source.counts.get(mode, 0) + 1
         if mode not in source.seen:
             note = self._earlier.pop(f"{_NOTE}{mode} {source.key}", "- 0")

@@ -1,7 +1,9 @@
 -- Writes a call's record and queues its message. Returns when the call was first queued, or,
 -- if asked to look, the id and job of a dead driver's call with the same key and build. The record
--- keeps that key in its field `task`. A call of a durable run comes with that run and its claim.
-local call, attempt, queue, step, message, job, values, task, alone, look, run, claim =
+-- keeps that key in its field `task`. It is the first word of `forms`, and the others are what a
+-- driver with another first encryption key makes of it. A call of a durable run comes with that
+-- run and its claim.
+local call, attempt, queue, step, message, job, values, forms, alone, look, run, claim =
   unpack(ARGV, 4)
 local record = record_of(call)
 if run and not is_claimed_by(run, claim) then return now end
@@ -10,12 +12,14 @@ local known, queued_at, held_values = unpack(redis.call('HMGET',
   record, 'attempt', 'queued_at', 'values'))
 if known and tonumber(known) >= tonumber(attempt) then return tonumber(queued_at) end
 
+local task = string.match(forms, '%S*')
 if task ~= '' then
-  local build, names = build_of(step), {task}
+  local build, names = build_of(step), {}
   -- The first release knows no builds, and must not find a build's call to adopt.
-  if build then
-    task = task .. keys.BUILD_MARK
-    names[2] = task
+  if build then task = task .. keys.BUILD_MARK end
+  for form in string.gmatch(forms, '%S+') do
+    table.insert(names, form)
+    if build then table.insert(names, form .. keys.BUILD_MARK) end
   end
   for _, name in ipairs(names) do
     local earlier = redis.call('GET', keys.LATEST_CALL .. name)
