@@ -31,6 +31,7 @@ DURABLE_CALLS = "amaze:durable-calls:"  # call: set of the calls that the run ha
 DURABLE_READERS = "amaze:durable-readers:"  # call: set of the processes that wait for an event
 DURABLE_WAITERS = "amaze:durable-waiters:"  # call: set of the processes that wait for its end
 DURABLE_QUEUES = "amaze:durable-queues"  # set of the queues that have runs which are not over
+DURABLE_OPEN = "amaze:durable-open:"  # queue: set of those runs
 DURABLE_QUEUED = "amaze:durable-queued:"  # queue: zset of its unclaimed runs, by when queued
 DURABLE_CLAIMED = "amaze:durable-claimed:"  # queue: zset of "<token> <call>", in order of text
 DURABLE_ENDED = "amaze:durable-ended"  # zset of runs whose end the run log may lack, by their end

@@ -110,6 +110,7 @@ def test_takeovers_of_a_call_and_a_durable_run_wait_for_a_worker_of_the_same_bui
 
     first.kill()
     until(lambda: BuildStatus("red", 0, 1, 0) in node("faults.gated").builds)
+    until(lambda: BuildStatus("red", 0, 1, 0) in node(builds.GRAPH).builds)
     second = start(cluster, "red")
     rig.journal.open()
 
@@ -117,6 +118,24 @@ def test_takeovers_of_a_call_and_a_durable_run_wait_for_a_worker_of_the_same_bui
     assert durable.result(60)["pids"] == [second.pid] * 2
     assert {entry.pid for entry in rig.journal.entries("start")} == {first.pid, second.pid}
     assert second.stop() == 0
+
+
+def test_run_that_waits_for_another_builds_run_on_its_thread_counts_as_waiting(
+    workers, as_build, rig
+):
+    runs = []
+    for build in ("green", "blue", "gone"):
+        as_build(build)
+        runs.append(start_run(builds.GRAPH, rig.journal.job(), {"configurable": {"thread_id": 1}}))
+    blue, green = BuildStatus("blue", 1, 1, 0), BuildStatus("green", 1, 0, 1)
+
+    until(lambda: node(builds.GRAPH).builds == (blue, BuildStatus("gone", 0, 1, 0), green))
+
+    runs.pop().cancel()
+    rig.journal.open()
+    for run in runs:
+        run.result(60)
+    assert node(builds.GRAPH).depth == 0
 
 
 def test_durable_run_without_a_build_stays_within_that_of_its_worker(workers, rig):

@@ -24,6 +24,19 @@ local function unindex_run(call)
   return queue
 end
 
+-- Lists a run that is not over under its queue and build, wherever it waits or runs.
+local function list_run(index, call)
+  redis.call('SADD', keys.DURABLE_OPEN .. index, call)
+  redis.call('SADD', keys.DURABLE_QUEUES, index)
+end
+
+local function unlist_run(index, call)
+  redis.call('SREM', keys.DURABLE_OPEN .. index, call)
+  if redis.call('EXISTS', keys.DURABLE_OPEN .. index) == 0 then
+    redis.call('SREM', keys.DURABLE_QUEUES, index)
+  end
+end
+
 -- Queues a run's message. A run that has had its turn before goes to the front.
 local function enqueue_run(call, at_front)
   local index = unindex_run(call)
@@ -31,7 +44,6 @@ local function enqueue_run(call, at_front)
     record_of(call), 'queue', 'step', 'message', 'queued_at'))
   queued_at = at_front and queued_at or now
   redis.call('ZADD', keys.DURABLE_QUEUED .. index, queued_at, call)
-  redis.call('SADD', keys.DURABLE_QUEUES, index)
   if not message then return end
   if index ~= queue then list_node(queue, build_of(step)) end
   message = string.gsub(message, '^{"queued_at":%d+,', '{')
@@ -80,9 +92,7 @@ local function end_run(call, status, outcome)
   for _, child in ipairs(redis.call('SMEMBERS', keys.DURABLE_CALLS .. call)) do discard(child) end
   discard(call)
   redis.call('UNLINK', keys.DURABLE_CALLS .. call, keys.DURABLE_NOTES .. call)
-  if redis.call('EXISTS', keys.DURABLE_QUEUED .. queue, keys.DURABLE_CLAIMED .. queue) == 0 then
-    redis.call('SREM', keys.DURABLE_QUEUES, queue)
-  end
+  unlist_run(queue, call)
   redis.call('HSET', run, 'status', status, 'outcome', outcome, 'updated_at', now)
   local thread, keep, given, bytes = unpack(redis.call('HMGET',
     run, 'thread_id', 'keep', 'budget', 'bytes'))

@@ -11,7 +11,18 @@ local function held_by_build(held)
   return counts
 end
 
--- For each queue, the set of its builds. Durable runs list theirs for as long as they wait.
+-- How many durable runs still need a worker: the queued ones, those that wait for their thread,
+-- and those of a worker that has died or is leaving.
+local function runs_without(workers, index)
+  local count = redis.call('SCARD', keys.DURABLE_OPEN .. index)
+  for _, worker in ipairs(count > 0 and workers or {}) do
+    count = count - redis.call('ZLEXCOUNT',
+      keys.DURABLE_CLAIMED .. index, '[' .. worker .. ':', '(' .. worker .. ';')
+  end
+  return count
+end
+
+-- For each queue, the set of its builds. Durable runs list theirs until they are over.
 local queues = {}
 for _, name in ipairs(redis.call('ZUNION', 2, keys.QUEUES, keys.DURABLE_QUEUES)) do
   local queue, build = string.match(name, '^(.-)' .. keys.PRIORITY_MARK .. keys.BUILD_MARK .. '(.*)')
@@ -23,27 +34,27 @@ end
 
 local nodes = {}
 for queue, names in pairs(queues) do
-  local members = {}
-  for _, worker in ipairs((live_workers(queue))) do
+  local members, workers = {}, live_workers(queue)
+  for _, worker in ipairs(workers) do
     members[#members + 1] = redis.call('GET', keys.MEMBER .. worker) or nil
   end
   local held, oldest = keys.HELD .. queue, math.huge
 
-  local function count_queued(suffix)
-    local count = 0
+  local function count_waiting(build)
+    local count, suffix = 0, build and keys.BUILD_MARK .. build or ''
     for step = 0, 9, 3 do
       local list = list_of(queue, step .. suffix)
       count = count + (on_list('LLEN', list) or 0)
       local queued_at = oldest_in(list) or 0
       if queued_at > 0 then oldest = math.min(oldest, queued_at) end
     end
-    return count
+    return math.max(count, runs_without(workers, of_build(queue, build)))
   end
 
-  local depth, builds = redis.call('ZCARD', held) + count_queued(''), {}
+  local depth, builds = redis.call('ZCARD', held) + count_waiting(), {}
   local held_counts = next(names) and held_by_build(held)
   for build in pairs(names) do
-    local queued = count_queued(keys.BUILD_MARK .. build)
+    local queued = count_waiting(build)
     depth = depth + queued
     table.insert(builds, {build, queued + (held_counts[build] or 0)})
   end

@@ -23,6 +23,7 @@ for _, call in ipairs(redis.call('ZRANGE', queued, 0, older, 'BYSCORE', 'LIMIT',
   local status, missed_at = unpack(redis.call('HMGET', run_of(call), 'status', 'missed_at'))
   if not is_open(status) then
     redis.call('ZREM', queued, call)
+    unlist_run(index, call)
   elseif not state then
     end_cancelled_run(call)
   elseif state ~= 'queued' then
@@ -43,7 +44,10 @@ local function look_at(entry, worker)
   if held[token] then return end
   local attempt, message = unpack(redis.call('HMGET', record_of(call), 'attempt', 'message'))
   local deaths, confirmed_at = unpack(redis.call('HMGET', run_of(call), 'deaths', 'confirmed_at'))
-  if not deaths then return redis.call('ZREM', claimed, entry) end
+  if not deaths then
+    unlist_run(index, call)
+    return redis.call('ZREM', claimed, entry)
+  end
   if not attempt then return end_cancelled_run(call) end
   -- A worker may begin to write a checkpoint for 1 s after Redis has confirmed its claim.
   if worker == me or now - (confirmed_at or 0) > UNSUBSCRIBED_GRACE then

@@ -20,5 +20,6 @@ redis.call('HSET', record_of(call), 'state', 'held', 'attempt', 1, 'driver', NOB
   'alone', 0, 'adoptable', 0)
 redis.call('ZADD', history, time[1] .. string.format('%06d', time[2]), call)
 redis.call('PERSIST', history)
+list_run(of_build(queue, build_of(step)), call)
 if redis.call('RPUSH', line, call) == 1 then enqueue_run(call) end
 return describe_run(call)
