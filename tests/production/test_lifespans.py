@@ -74,6 +74,7 @@ def test_durable_runs_graph_lives_within_the_lifespans_on_their_loop(pool, start
     assert (run.result(PATIENCE), worker.stop()) == ({"warm": True}, 0)
     steps = [event for event in events(rig, worker.pid) if event != "called"]
     assert steps == ["loading", "connected", "opened", "closed", "disconnected", "unloaded"]
+    assert ("Serve the graphs from a separate worker" in worker.log) == (pool == "prefork")
 
 
 def test_child_that_replaces_another_warms_up_before_its_first_call(start, rig, warm):

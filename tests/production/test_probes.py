@@ -35,6 +35,7 @@ def test_ready_follows_the_broker_and_the_slots_while_live_follows_neither(clust
 
     rig.start("blocks_loop", name="blocker", job={"seconds": PATIENCE * 2}, timeout=PATIENCE)
     rig.journal.wait_for("start", "blocker")
+    probes.wait_for("a handler blocks the event loop")
     with socket.create_connection(("127.0.0.1", probes.port)):  # A prober that never asks.
         assert probes.get("/live") == (200, "live")
     assert "GET" not in worker.log

@@ -1,5 +1,6 @@
 """Starts and stops a worker: Celery's, with AmazeGraph's handlers, pool and fetcher."""
 
+import asyncio
 import gc
 import os
 import socket
@@ -32,6 +33,7 @@ from amaze.worker.fetcher import Fetcher
 from amaze.worker.heartbeat import Heartbeat
 from amaze.worker.langgraph.targets import handler_for
 from amaze.worker.middleware import logs, stack
+from amaze.worker.pulse import LoopPulse
 from amaze.worker.reaper import Reaper
 from amaze.worker.slots import Slots
 
@@ -46,12 +48,14 @@ class Worker(worker.Worker):
         self.leaving = False
         self._fetcher: Fetcher | None = None
         self._client: BrokerClient | None = None
+        self._pulse: LoopPulse | None = None
         if hostname in (None, default_nodename(None)) and not from_user("hostname"):
             hostname = f"amaze-{os.getpid()}@{socket.gethostname()}"
         forks.reset_children()
         name = default_nodename(hostname)
         with startup.exiting_on_signals(), startup.reporting(given.get("logfile"), name):
             if place := given.pop("health_port", None) or settings.health_port():
+                self._pulse = LoopPulse(self._shared_loop)
                 probes.serve(place, self._why_not_ready)
             self._registrations = startup.find_handlers(self.app, given)
             self._pool_name = pools.chosen(self.app)
@@ -118,6 +122,8 @@ class Worker(worker.Worker):
         client.add_tasks(CacheDeclaration(client, terms), self._fetcher, self._heartbeat)
         client.add_tasks(Reaper(client, [q for q, s in self._served.items() if any(s.limits)]))
         client.add_tasks(self._watchdog)
+        if self._pulse:
+            client.add_tasks(self._pulse)
         shutdown.watch(self, client)
         self._client = client
         # What the imports made is here to stay, and a full collection would walk all of it.
@@ -171,7 +177,14 @@ class Worker(worker.Worker):
             return "not connected to the broker"
         if self._watchdog.stuck >= max(self.calls_at_once, 1):
             return "every slot holds a stuck handler"
+        if self._pulse and self._pulse.is_blocked:
+            return "a handler blocks the event loop"
         return None
+
+    def _shared_loop(self) -> asyncio.AbstractEventLoop | None:
+        if not self.shares_loop:
+            return None
+        return self.pool.loop if self._pool_name == "asyncio" else lifespans.loop
 
     def _status(self) -> WorkerStatus:
         pool = self._pool_name, self.calls_at_once, self._watchdog.stuck

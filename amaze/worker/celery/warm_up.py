@@ -10,6 +10,7 @@ import billiard
 from celery import signals
 
 from amaze.handlers import lifespans
+from amaze.settings import log
 from amaze.worker import threads
 from amaze.worker.celery.pool import AsyncioPool
 from amaze.worker.celery.pools import MOST_CHILDREN
@@ -110,6 +111,13 @@ class _InChildren(WarmUp):
         return slots if all(children) else sum(children)
 
     def start(self, pool: Any) -> None:
+        if isinstance(self._parent, _InOwnProcess):
+            log.warning(
+                "This prefork worker serves graphs under remote_graph(), so its parent runs the "
+                "lifespans too. A child that starts later inherits what they opened, and a CUDA "
+                "context or a thread does not survive a fork. Serve the graphs from a separate "
+                "worker, and import no remote_graph() in this one."
+            )
         self._parent.start(pool)
         self._pool = pool
 
