@@ -76,9 +76,9 @@ class NodeStatus:
     node_name: str
     workers: tuple[WorkerStatus, ...]
     depth: int
-    """Calls that wait, in the queue or held back by the node's limits."""
+    """Calls in the queue or held back by the node's limits, or durable runs that no worker has."""
     oldest_wait: float | None
-    """Seconds since the oldest of them was queued."""
+    """Seconds since the oldest of them was queued. None if none is queued or held back."""
     running: int = 0
     """Calls on the listed workers, by their last heartbeat."""
     builds: tuple[BuildStatus, ...] = ()

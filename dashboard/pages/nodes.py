@@ -33,7 +33,9 @@ class Row:
 
     @property
     def backed_up(self) -> bool:
-        is_behind = self.node.depth >= _MANY_WAITING or (self.node.oldest_wait or 0) >= _LONG_WAIT
+        if self.node.oldest_wait is None:
+            return False  # More workers would not help runs that wait for their threads.
+        is_behind = self.node.depth >= _MANY_WAITING or self.node.oldest_wait >= _LONG_WAIT
         return is_behind and not self.stranded
 
     @property
