@@ -153,4 +153,6 @@ def _is_conflict(error: Exception) -> bool:
     """Whether another process was setting up the same fresh database."""
     if isinstance(error, sqlite3.OperationalError):
         return "locked" in str(error)
+    if "Index already exists" in str(error):  # The Redis checkpointer's search index.
+        return True
     return getattr(error, "sqlstate", None) in _POSTGRES_CONFLICTS
