@@ -26,6 +26,9 @@ STEP = PRIORITIES["normal"]
 RETRY = "retry"
 """The mode of the event which says that something is streamed again."""
 
+CALLBACKS = "events"
+"""The mode of the events that `astream_events` would yield. Only `amaze serve` asks for it."""
+
 _READER = "the run's readers"
 _IDS = uuid.UUID("3f0c5c52-6d0a-4b53-9a53-0f6f1f1d7b21")
 
@@ -50,6 +53,10 @@ class RunOptions:
     durability: Durability = "sync"
     interrupt_before: Literal["*"] | Sequence[str] | None = None
     interrupt_after: Literal["*"] | Sequence[str] | None = None
+    is_temporary: bool = False
+    """Whether the worker deletes the thread's checkpoints once the run has ended."""
+    client_modes: Sequence[str] | None = None
+    """The stream modes as a client of `amaze serve` named them, for the servers that it asks."""
 
 
 @dataclass(frozen=True)

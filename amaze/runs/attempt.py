@@ -126,6 +126,7 @@ class RunAttempt(Attempt):
         if not await self._client.io.run_for(lambda: self.claim.finish(outcome)):
             return None
         self._run.log_ending(status, self._failed_with)
+        await self._run.delete_temporary_thread()
         return outcome
 
     def _status_of(self, outcome: PackedOutcome) -> Status:

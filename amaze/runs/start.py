@@ -69,6 +69,20 @@ async def astart_run(
     return Run(await aask(broker_url, new.store_in), broker_url)
 
 
+async def astart_with(
+    graph_id: str,
+    input: Any,
+    config: RunnableConfig,
+    context: Any,
+    options: RunOptions,
+    run_id: uuid.UUID,
+    strategy: Strategy,
+) -> Run:
+    """For `amaze serve`, which has checked its options, and has some that `start_run` lacks."""
+    new = _NewRun(graph_id, input, config, context, to_values(options), run_id, strategy)
+    return Run(await aask(None, new.store_in), None)
+
+
 class _NewRun:
     """Made on the caller's thread, where the receivers of Celery's signals find its context."""
 

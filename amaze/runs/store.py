@@ -14,6 +14,7 @@ from redis.exceptions import OutOfMemoryError, RedisError
 
 from amaze import settings
 from amaze.errors import BrokerUnavailable, ConfigurationError, RunNotFound
+from amaze.protocol import keys
 from amaze.protocol.inbox import InboxKind, InboxMessage
 from amaze.protocol.run import OPEN, RunRecord, call_id
 from amaze.redis import clients, connection, scripts
@@ -107,6 +108,14 @@ class RunStore(PeriodicTask):
     async def of_thread(self, thread_id: str, offset: int, limit: int) -> list[RunRecord]:
         found = await self._commands.run(scripts.LIST_RUNS, thread_id, offset, limit)
         return [RunRecord.of(fields) for fields in found]
+
+    async def last_event(self, run_id: str) -> str:
+        """The id of the run's latest event, or 0-0."""
+        last = await self._commands.execute("HGET", keys.DURABLE + call_id(run_id), "last")
+        return str(last.decode()) if last else "0-0"
+
+    async def run(self, script: scripts.Script, *arguments: Argument) -> Any:
+        return await self._commands.run(script, *arguments)
 
     async def execute(self, *command: Argument) -> Any:
         return await self._commands.execute(*command)

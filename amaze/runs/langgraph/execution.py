@@ -26,6 +26,7 @@ from amaze.runs.langgraph.calls import HAND_OVER, RunCalls
 from amaze.runs.langgraph.saver import RunSaver, SaverListener
 from amaze.runs.langgraph.stream import RunStream
 from amaze.runs.langgraph.takeover import Takeover
+from amaze.settings import log
 from amaze.worker.loop import HandlerLoop
 
 _CLEAN_UP_SECONDS = 7
@@ -49,6 +50,8 @@ class RunExecution(SaverListener):
         self._recorder: Recorder | None = None
         self._driving: asyncio.Task[Any] | None = None
         self._failure: Exception | None = None
+        self._temporary_thread: tuple[Any, str] | None = None
+        """The checkpointer and the thread's id, if the thread is to end with the run."""
 
     async def run(self, graph: Graph, job: Job, config: RunnableConfig) -> Any:
         """Return or raise as `invoke` does. Once this is over, the attempt writes nothing more."""
@@ -98,6 +101,16 @@ class RunExecution(SaverListener):
         if self._recorder:
             self._recorder.end(status, error)
 
+    async def delete_temporary_thread(self) -> None:
+        """Only once the run has ended, as a takeover would need the checkpoints."""
+        if self._temporary_thread:
+            saver, thread_id = self._temporary_thread
+            try:
+                async with asyncio.timeout(_SETTLE_SECONDS):
+                    await saver.adelete_thread(thread_id)
+            except Exception as error:
+                log.warning("Could not delete the temporary thread %s: %r", thread_id, error)
+
     def close(self) -> None:
         if self._recorder:
             self._recorder.close()
@@ -118,6 +131,8 @@ class RunExecution(SaverListener):
         callbacks = [*stream.handlers, *self._record(graph, job)]
         given = {k: v for k, v in config["configurable"].items() if k != CONFIG_KEY_RUNTIME}
         thread: RunnableConfig = {"configurable": {"thread_id": given["thread_id"]}}
+        if options.is_temporary:
+            self._temporary_thread = graph.checkpointer, given["thread_id"]
 
         plan = await takeover.plan(job.input, {**config, "configurable": given})
         if past.has_events:

@@ -26,14 +26,15 @@ from langgraph.runtime import Runtime
 
 from amaze.errors import AmazeGraphError
 from amaze.handlers.nodes import STREAM_HANDLERS, RootStream
-from amaze.protocol.run import RETRY, RunOptions, pack_event
+from amaze.protocol.run import CALLBACKS, RETRY, RunOptions, pack_event
 from amaze.runs.events import EventWriter
 from amaze.runs.graphs import Graph
+from amaze.runs.langgraph.callbacks import CallbackEvents
 from amaze.runs.langgraph.saver import SaverListener
 
 _NOTE = "streamed "
 _BREAKPOINT = "breakpoint "
-_FROM_NODES = ("custom", "messages", "tools")
+_FROM_NODES = ("custom", "messages", "tools", CALLBACKS)
 """The other modes come from the graph's loop, between its nodes."""
 
 
@@ -91,6 +92,8 @@ class RunStream(SaverListener):
         # LangGraph takes handlers without `subgraphs` away from a root graph. See `on_read`.
         wanted = self.modes & STREAM_HANDLERS.keys()
         self.handlers = [STREAM_HANDLERS[mode](self._take, True, parent_ns=()) for mode in wanted]
+        if CALLBACKS in self.modes:
+            self.handlers.append(CallbackEvents(self._take))
 
     def entries(self) -> dict[str, Any]:
         """What the run's `configurable` needs, beside `handlers` among its callbacks."""
