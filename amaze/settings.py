@@ -118,6 +118,16 @@ def durable_retention() -> tuple[int, int]:
     return max(int(hours * 3_600_000), 1000), _budget("AMAZE_DURABLE_MB")
 
 
+def thread_retention() -> tuple[int, int]:
+    """For how many milliseconds an unused thread's record is kept, and the bytes for all."""
+    days = min(_number("AMAZE_SERVER_THREAD_DAYS", "days", default=30), 3650)
+    return max(int(days * 86_400_000), 1000), _budget("AMAZE_SERVER_THREADS_MB")
+
+
+def max_request_bytes() -> int:
+    return math.ceil(min(_number("AMAZE_SERVER_BODY_MB", "megabytes", default=1), 2**30) * 2**20)
+
+
 def check() -> None:
     """Raise now for a malformed setting that would first be read in the midst of some work."""
     namespace()
@@ -131,6 +141,8 @@ def check() -> None:
     cache_bytes()
     durable_slots()
     durable_retention()
+    thread_retention()
+    max_request_bytes()
 
 
 @functools.lru_cache(maxsize=8)

@@ -6,16 +6,21 @@ from dataclasses import replace
 
 from amaze.local.cluster import Cluster
 from conformance import runner
+from conformance.server import check as server_check
 from conformance.suite import SUITES, Suite
 from conformance.verdict import Verdict, complaints_about_all, listed
 
 _REPEATS = 3
+_SERVER = "server"
+"""The check of `amaze serve`, which is chosen like a suite."""
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m conformance", description=__doc__)
     parser.add_argument("tests", nargs="*", metavar="TEST", help="such as tests/test_retry.py")
-    parser.add_argument("-s", "--suite", choices=SUITES, help="by default all, or nodes for a TEST")
+    parser.add_argument(
+        "-s", "--suite", choices=[*SUITES, _SERVER], help="by default all, or nodes for a TEST"
+    )
     # Many of the tests mostly sleep, so one more process than cores is faster.
     default = min((os.cpu_count() or 1) + 1, 8)
     parser.add_argument("-n", "--processes", type=int, default=default, help="0 for one, in order")
@@ -25,9 +30,10 @@ def main() -> int:
     with Cluster() as cluster:
         verdicts = [
             _judge(SUITES[name], options.tests, cluster.url, options.processes)
-            for name in ([chosen] if chosen else SUITES)
+            for name in SUITES
+            if not chosen or name == chosen
         ]
-    failed = False
+        failed = (not chosen or chosen == _SERVER) and not server_check.passes(cluster)
     for verdict in verdicts:
         complaints = verdict.complaints(whole_suite=not options.tests)
         failed |= bool(complaints)

@@ -1,14 +1,13 @@
 """The suites, which are fetched for the installed versions into the user's cache."""
 
-import os
 import subprocess
 import sys
 import tarfile
-import tempfile
-import zlib
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+
+from conformance.downloads import cached
 
 _REQUIREMENTS = Path(__file__).with_name("requirements.txt")
 
@@ -31,17 +30,11 @@ class Suite:
     def fetch(self) -> Path:
         """A directory that holds `tests`, and the pytest plugins in `packages`."""
         release = version(self.distribution)
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute()
-        name = f"{self.distribution}-{release}-{zlib.crc32(_REQUIREMENTS.read_bytes()):08x}"
-        directory = cache / "amazegraph" / "conformance" / name
-        if not directory.exists():
-            print(f"Fetching the tests of {self.distribution} into {directory}", flush=True)
-            directory.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=directory.parent) as scratch:
-                ready = _download(self.distribution, release, Path(scratch))
-                if not directory.exists():
-                    ready.rename(directory)
-        return directory
+        return cached(
+            f"{self.distribution}-{release}",
+            _REQUIREMENTS.read_text(),
+            lambda directory: _download(self.distribution, release, directory),
+        )
 
 
 _ASYNCIO = "pytest_asyncio.plugin"
@@ -76,7 +69,8 @@ SUITES = {
 }
 
 
-def _download(distribution: str, release: str, scratch: Path) -> Path:
+def _download(distribution: str, release: str, directory: Path) -> None:
+    scratch = directory.parent
     # pip reads an sdist's metadata with its build backend, hatchling, which the dev group has.
     source_only = (f"--no-binary={distribution}", "--no-build-isolation")
     _pip("download", *source_only, f"--dest={scratch}", f"{distribution}=={release}")
@@ -87,7 +81,7 @@ def _download(distribution: str, release: str, scratch: Path) -> Path:
         archive.extractall(scratch, tests, filter="data")
     _pip("install", f"--target={scratch / root / 'packages'}", f"--requirement={_REQUIREMENTS}")
     (scratch / root / "pytest.ini").touch()
-    return scratch / root
+    (scratch / root).rename(directory)
 
 
 def _pip(command: str, *arguments: str) -> None:

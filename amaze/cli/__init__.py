@@ -12,6 +12,7 @@ from amaze.cli.demo import demo
 from amaze.cli.dev import dev
 from amaze.cli.ingest import ingest
 from amaze.cli.init import init
+from amaze.cli.serve import serve
 from amaze.cli.status import status
 from amaze.cli.validate import validate
 
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[broker, compile_spec, dashboard, demo, dev, ingest, init, status, validate],
+    commands=[broker, compile_spec, dashboard, demo, dev, ingest, init, serve, status, validate],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="amazegraph", message="%(package)s %(version)s")

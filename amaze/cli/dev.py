@@ -8,8 +8,16 @@ from collections.abc import Iterator
 
 import click
 
+from amaze.cli.options import split_names
+
 _PORT = click.IntRange(1, 65535)
-_COLORS = {"broker": "red", "worker": "green", "dashboard": "cyan", "flower": "magenta"}
+_COLORS = {
+    "broker": "red",
+    "worker": "green",
+    "dashboard": "cyan",
+    "flower": "magenta",
+    "server": "blue",
+}
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _LOCAL_BROKER = re.compile(r"redis://(?:127\.0\.0\.1|localhost)(?::(\d{1,5}))?(?:/\d*)?")
 
@@ -33,6 +41,7 @@ _LOCAL_BROKER = re.compile(r"redis://(?:127\.0\.0\.1|localhost)(?::(\d{1,5}))?(?
 @click.option("--broker-port", type=_PORT, help="[default: that of AMAZE_BROKER_URL, else 6379]")
 @click.option("--dashboard-port", type=_PORT, default=8011, show_default=True)
 @click.option("--flower-port", type=_PORT, default=5555, show_default=True)
+@click.option("--server-port", type=_PORT, default=2024, show_default=True)
 @click.option(
     "--dir",
     "directory",
@@ -45,12 +54,13 @@ def dev(
     broker_port: int | None,
     dashboard_port: int,
     flower_port: int,
+    server_port: int,
     directory: str | None,
 ) -> None:
     """Run a broker, a worker that reloads on edits, the dashboard and Flower.
 
-    All listen on 127.0.0.1. Without --broker-port, a broker that already runs at AMAZE_BROKER_URL
-    is used, and left running.
+    If a graph is under remote_graph, run amaze serve too. All listen on 127.0.0.1. Without
+    --broker-port, a broker that already runs at AMAZE_BROKER_URL is used, and left running.
     """
     from amaze import admin, settings
     from amaze.local import devstack
@@ -66,7 +76,7 @@ def dev(
 
     for number in _STOPS:
         signal.signal(number, _stop_once)
-    stack = devstack.DevStack(url, _names(modules), _names(queues), _show)
+    stack = devstack.DevStack(url, split_names(modules), split_names(queues), server_port, _show)
     with contextlib.suppress(KeyboardInterrupt), stack:
         if broker_port:
             stack.start_broker(broker_port, directory)
@@ -90,11 +100,6 @@ def dev(
                 stack.restart_worker()
             stack.attend()
     click.echo("Stopped.")
-
-
-def _names(given: tuple[str, ...]) -> list[str]:
-    """An option may be repeated, or hold several names with commas between."""
-    return [name for each in ",".join(given).split(",") if (name := each.strip())]
 
 
 def _edits() -> Iterator[list[str]]:

@@ -17,6 +17,8 @@ class Access:
     exposed: bool
     """Whether the server listens beyond loopback."""
     names: frozenset[str]
+    is_mounted: bool = False
+    """Whether another application listens, and has a login of its own."""
 
     @classmethod
     def from_environment(
@@ -41,6 +43,10 @@ class Access:
         """The dashboard's terms, which Flower shares."""
         variables = "AMAZE_DASHBOARD_TOKEN", "AMAZE_DASHBOARD_HOSTS"
         return cls.from_environment(host, *variables, at_stake="read the run log")
+
+    def checks_host(self, local_address: str) -> bool:
+        """A mounted app doesn't know its public names, so by default it guards loopback alone."""
+        return not self.is_mounted or bool(self.names) or _is_loopback(local_address)
 
     def answers_to(self, host: str) -> bool:
         """A page can point a name of its own at us, but it cannot make an address its origin."""

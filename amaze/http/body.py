@@ -1,6 +1,6 @@
 """Reads a request's JSON body, up to a size, and words what is wrong with a malformed request."""
 
-from typing import ClassVar, Self
+from typing import Self
 
 from fastapi import HTTPException, Request
 from fastapi.exceptions import RequestValidationError
@@ -9,17 +9,19 @@ from starlette.requests import ClientDisconnect
 
 
 class Body(BaseModel):
-    max_bytes: ClassVar[int] = 2**20
+    @classmethod
+    def max_bytes(cls) -> int:
+        return 2**20
 
     @classmethod
     async def read(cls, request: Request) -> Self:
         """FastAPI's own reading has no limit on size, and lets through what JSON cannot hold."""
-        text = bytearray()
+        text, most = bytearray(), cls.max_bytes()
         try:
             async for chunk in request.stream():
                 text += chunk
-                if len(text) > cls.max_bytes:
-                    raise HTTPException(413, f"The body is larger than {cls.max_bytes} bytes.")
+                if len(text) > most:
+                    raise HTTPException(413, f"The body is larger than {most} bytes.")
             return cls.model_validate_json(text)
         except ClientDisconnect:
             raise HTTPException(400, "The body ended early.") from None

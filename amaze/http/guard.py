@@ -56,9 +56,10 @@ class Guard:
         """The answer to a request that may not pass."""
         headers, variable = Headers(scope=scope), self.access.hosts_variable
         host = _HOST.fullmatch(headers.get("host", "").lower())
-        if not host or not self.access.answers_to(host[1] or host[2]):
+        checks = self.access.checks_host((scope.get("server") or [""])[0])
+        if not host or (checks and not self.access.answers_to(host[1] or host[2])):
             return _refuse(400, f"This Host is not ours. If it is, add it to {variable}.")
-        if len(scope["raw_path"]) + len(scope["query_string"]) > _MAX_URL:
+        if len(scope.get("raw_path") or scope["path"]) + len(scope["query_string"]) > _MAX_URL:
             return _refuse(414, f"The URL is longer than {_MAX_URL} bytes.")
         is_write = scope["method"] not in ("GET", "HEAD")
         if is_write and _is_cross_site(headers) and headers.get("origin") not in self.origins:

@@ -1,9 +1,12 @@
 """Serves an app on one socket, in the foreground."""
 
+import asyncio
+import logging
 import os
 import socket
 
 import uvicorn
+import uvloop
 from starlette.types import ASGIApp
 
 from amaze.errors import ConfigurationError
@@ -25,7 +28,16 @@ class Listener:
             ) from error
 
     def serve(self, app: ASGIApp) -> None:
+        uvloop.run(self.aserve(app))
+
+    async def aserve(self, app: ASGIApp) -> None:
         config = uvicorn.Config(
             app, log_level="warning", server_header=False, ws="none", timeout_graceful_shutdown=2
         )
-        uvicorn.Server(config).run([self._socket])
+        logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
+        await uvicorn.Server(config).serve([self._socket])
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """A stopping server cancels its open streams, and uvicorn would log a traceback for each."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError))

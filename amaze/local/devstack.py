@@ -28,6 +28,7 @@ _GRACE_SECONDS = 3
 class DevStack:
     """A broker, a worker, the dashboard and Flower, which end when the `with` block does.
 
+    While the worker serves a graph under `remote_graph`, there is an `amaze serve` too.
     `show(name, line)` prints one line from, or about, the process called `name`.
     """
 
@@ -36,10 +37,12 @@ class DevStack:
         broker_url: str,
         modules: Sequence[str],
         queues: Sequence[str],
+        server_port: int,
         show: Callable[[str, str], None],
     ) -> None:
         self._url = broker_url
         self._modules, self._queues = modules, queues
+        self._server_port = server_port
         self._graphs: set[str] = set()
         """Those that the worker has served, in which the next one serves its handlers too."""
         self._show = show
@@ -91,14 +94,14 @@ class DevStack:
         )
 
     def attend(self) -> None:
-        """Show the processes' new output. Raise if any process but the worker has ended."""
+        """Show the processes' new output. Raise if one has ended, unless it runs users' code."""
         for name, process in list(self._running.items()):
             status = _status(process)
             self._relay(name)
             if status is None:
                 continue
             del self._running[name]
-            if name != "worker":
+            if name not in ("worker", "server"):
                 raise StartupError(f"The {name} process ended with status {status}.")
             if status == RESTART:
                 self.restart_worker()
@@ -114,6 +117,26 @@ class DevStack:
                 self._worker_announced = True
                 self._graphs.update(admin.split_queue(queue)[0] for queue in queues)
                 self._show("worker", f"Serving {', '.join(queues)}")
+                # A graph's queue has no node's name.
+                self._restart_server(wanted=not all(admin.split_queue(q)[1] for q in queues))
+
+    def _restart_server(self, *, wanted: bool) -> None:
+        if server := self._running.pop("server", None):
+            server.stop(_GRACE_SECONDS)
+            self._relay("server")
+        if not wanted:
+            return
+        try:
+            check_ports({"--server-port": self._server_port})
+        except ConfigurationError as error:
+            self._show("server", str(error))
+            return
+        self._start(
+            "server",
+            *("amaze", "serve", "--host", HOST, "--port", str(self._server_port)),
+            *(f"--include={module}" for module in self._modules),
+            PYTHONDONTWRITEBYTECODE="1",
+        )
 
     def _start(self, name: str, *module_and_arguments: str, **env: str) -> Process:
         self._shown[name] = 0

@@ -27,6 +27,7 @@ RECORD = "record"
 RUN_DETAILS = "run's metadata"
 RUN_EVENT = "run's event"
 RUN_RESULT = "run's result"
+THREAD_METADATA = "thread's metadata"
 
 HIDDEN = "encrypted"
 """What tools see in the place of a text that is sealed."""

@@ -39,6 +39,10 @@ THREAD_LINE = "amaze:thread-line:"  # thread: list of its open runs. The first h
 THREAD_RUNS = "amaze:thread-runs:"  # thread: zset of its runs, by their creation
 KEPT_FRAMES = "amaze:kept-frames:"  # a run's call: list of labels and their batches of chunks
 
+# The threads of `amaze serve`.
+THREAD = "amaze:thread:"  # thread: hash, the thread's record
+THREADS = "amaze:threads:"  # `created_at` or `updated_at`: zset of threads, by that time
+
 # Processes.
 INBOX = "amaze:inbox:"  # process: stream of messages for it
 LEASE = "amaze:lease:"  # process: string, when it last renewed its lease, and its own timeout
@@ -84,7 +88,7 @@ CACHE_ENTRY = "amaze:cache:"  # entry: hash of v, queue, version, stored_at, out
 CACHE_INDEX = "amaze:cache-index:"  # queue: zset of its entries, by when they expire
 CACHE_PUT = "amaze:cache-put:"  # any text: string, JSON stored over HTTP, which no call reads
 
-# The byte budgets. A store is `cache`, `run-log` or `durable`.
+# The byte budgets. A store is `cache`, `run-log`, `durable` or `threads`.
 SIZES = "amaze:sizes:"  # store: hash of each record's bytes by its key, and their `total`
 AGES = "amaze:ages:"  # store: zset of those keys, the oldest first
 

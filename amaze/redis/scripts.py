@@ -26,7 +26,8 @@ def _read(name: str) -> str:
     return re.sub(r"(?m)^ *--.*\n", "", source)
 
 
-_PRELUDE = [part for name in ("budget", "prelude", "runs") for part in _read(name).split("\n\n")]
+_SHARED = ("budget", "prelude", "runs", "threads")
+_PRELUDE = [part for name in _SHARED for part in _read(name).split("\n\n")]
 
 
 def _with_prelude(body: str) -> str:
@@ -119,6 +120,11 @@ FINISH_RUN = Script("runs/finish")
 REQUEUE_RUN = Script("runs/requeue")
 CLOSE_RUN_LOG = Script("runs/close_log")
 RESCUE_RUNS = Script("runs/rescue")
+
+CREATE_THREAD = Script("threads/use", flags="")
+USE_THREAD = Script("threads/use")
+LIST_THREADS = Script("threads/list", flags="no-writes")
+DELETE_THREAD = Script("threads/delete")
 
 APPEND = Script("runlog/append", flags="")
 LOST_RUNS = Script("runlog/lost_runs", flags="no-writes")

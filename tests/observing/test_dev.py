@@ -1,5 +1,7 @@
 import signal
 import socket
+import subprocess
+import sys
 from typing import TypedDict
 
 import httpx
@@ -9,6 +11,7 @@ from langgraph.graph import START
 from amaze import AmazeGraph, admin
 from amaze.redis import clients
 from tests.acceptance.command import AMAZE, Command, free_port, wait_for
+from tests.docs import pages
 
 HANDLER = """
 from amaze import remote_node
@@ -73,6 +76,27 @@ def test_dev_serves_reloads_survives_a_syntax_error_and_stops_on_ctrl_c(dev, por
     command.press_ctrl_c()
     assert command.output().endswith("Stopped.\n")
     assert not command.stderr
+    wait_for(lambda: not command.live_processes(), timeout=5)
+
+
+def test_dev_serves_the_manuals_graph_over_http_and_reloads_it(dev, ports, tmp_path):
+    page, ports["server"] = pages.DOCS / "serving.md", free_port()
+    pages.save_files(page, tmp_path)
+    command = dev(ports, AMAZE_NODES="agents")
+    url = command.read_until(f":{ports['server']}").split()[-1]
+    program = (tmp_path / "client.py").read_text().replace("http://127.0.0.1:2024", url)
+
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert pages.blocks(page, "console") == [f"$ python client.py\n{printed}"]
+
+    agents = tmp_path / "agents.py"
+    agents.write_text(agents.read_text().replace('graph_id="shop"', 'graph_id="store"'))
+    command.read_until(url)
+    body = {"assistant_id": "store", "input": {"item": "honey"}}
+    assert httpx.post(f"{url}/runs/wait", json=body, timeout=60).json()["price"] == 15
+
+    command.press_ctrl_c()
+    assert command.output().endswith("Stopped.\n")
     wait_for(lambda: not command.live_processes(), timeout=5)
 
 

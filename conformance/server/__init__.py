@@ -1,0 +1,1 @@
+"""Holds `amaze serve` to the answers of `langgraph dev`, and runs the JavaScript client on it."""

@@ -1,0 +1,388 @@
+"""LangGraph's clients against `amaze serve`, with plain LangGraph as the oracle."""
+
+import re
+import sqlite3
+import uuid
+
+import httpx
+import pytest
+import redis
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, StateGraph
+from langgraph.pregel.remote import RemoteException, RemoteGraph
+from langgraph.types import Command
+from langgraph_sdk.errors import APIStatusError, ConflictError, NotFoundError
+
+from amaze import AmazeGraph, start_run
+from amaze.protocol import keys
+from amaze.server.routes import assistants, health, runs, threads
+from conformance.server.graphs import BUILDERS, Trail
+from tests.acceptance.command import wait_for
+from tests.docs import pages
+
+IN = {"trail": ["in"]}
+GREETING = {"messages": [{"role": "user", "content": "Hello"}]}
+
+
+def config_of(thread):
+    return {"configurable": {"thread_id": thread}}
+
+
+def plain(graph_id):
+    return BUILDERS[graph_id]().compile(InMemorySaver())
+
+
+def checkpoints_of(cluster, thread):
+    with sqlite3.connect(cluster.directory / "threads.db") as database:
+        query = "SELECT count(*) FROM checkpoints WHERE thread_id = ?"
+        return database.execute(query, [thread]).fetchone()[0]
+
+
+@pytest.fixture
+def broker(cluster):
+    with redis.Redis.from_url(cluster.url) as broker:
+        yield broker
+
+
+# Graphs.
+
+
+@pytest.mark.parametrize("mode", ["values", "updates", "custom"])
+def test_remote_graph_streams_what_the_graph_does(server, thread, mode):
+    remote, config = RemoteGraph("steps", url=server.url), config_of(thread)
+
+    expected = list(plain("steps").stream(IN, config, stream_mode=mode))
+    assert list(remote.stream(IN, config, stream_mode=mode)) == expected
+
+
+async def test_remote_graph_asks_resumes_and_forks_as_the_graph_does(server):
+    async def story(graph, config):
+        asked = await graph.ainvoke(IN, config)
+        waiting = await graph.aget_state(config)
+        yield asked["trail"], waiting.next, waiting.interrupts[0].value
+        yield await graph.ainvoke(Command(resume="yes", update={"trail": ["new"]}), config)
+        history = [state async for state in graph.aget_state_history(config)]
+        yield [(state.values, state.next) for state in history]
+        fork = await graph.aupdate_state(history[1].config, {"trail": ["fork"]})
+        yield (await graph.aget_state(fork)).values
+        yield await graph.ainvoke(None, config)
+        yield [state.next async for state in graph.aget_state_history(config, before=fork, limit=2)]
+
+    config = config_of(str(uuid.uuid4()))
+    expected = [each async for each in story(plain("asks"), config)]
+    assert [each async for each in story(RemoteGraph("asks", url=server.url), config)] == expected
+
+
+@pytest.mark.parametrize("builder", [StateGraph(Trail), AmazeGraph(Trail, graph_id="parent")])
+def test_remote_graph_is_a_subgraph_that_streams_and_fails(server, thread, builder):
+    def around(inner, builder):
+        builder.add_node("inner", inner).add_edge(START, "inner")
+        graph = builder.compile(InMemorySaver())
+        parts = graph.stream(
+            IN, config_of(thread), stream_mode=["updates", "custom"], subgraphs=True
+        )
+        return [(len(namespace), mode, data) for namespace, mode, data in parts]
+
+    expected = around(BUILDERS["steps"]().compile(), StateGraph(Trail))
+    assert around(RemoteGraph("steps", url=server.url), builder) == expected
+    with pytest.raises(RemoteException, match="No such shop"):
+        around(RemoteGraph("fails", url=server.url), StateGraph(Trail))
+
+
+def test_remote_graphs_question_stops_its_parent(server, thread):
+    builder = StateGraph(Trail).add_node("inner", RemoteGraph("asks", url=server.url))
+    parent = builder.add_edge(START, "inner").compile(InMemorySaver())
+
+    (question,) = parent.invoke(IN, config_of(thread))["__interrupt__"]
+
+    assert question.value == {"question": "Go on?"}
+
+
+async def test_messages_stream_as_tuples_as_partial_messages_and_as_callback_events(client):
+    modes = ["messages", "messages-tuple", "events"]
+    parts = list(client.runs.stream(None, "chat", input=GREETING, stream_mode=modes))
+
+    local = plain("chat").astream(GREETING, config_of("1"), stream_mode="messages")
+    tokens = [message.text async for message, _ in local]
+    of = {name: [p.data for p in parts if p.event == name] for name in {p.event for p in parts}}
+    assert [message["content"] for message, _ in of["messages"]] == tokens
+    joined = ["".join(tokens[: n + 1]) for n in range(len(tokens))]
+    assert [message["content"] for (message,) in of["messages/partial"]] == joined
+    heard = [e["data"]["chunk"]["content"] for e in of["events"] if "model_stream" in e["event"]]
+    assert (heard, len(of["messages/metadata"])) == (tokens, 1)
+
+
+def test_remote_nodes_stream_through_the_server(client):
+    parts = list(client.runs.stream(None, "hops", input=IN, stream_mode=["custom", "events"]))
+
+    assert [part.data for part in parts if part.event == "custom"] == ["from afar"]
+    assert parts[-1].data["data"] == {"output": {"trail": ["in", "SHOUT"]}}
+
+
+def test_values_that_json_lacks_still_arrive(client):
+    _, usual, rare = client.runs.stream(None, "oddities", input=IN, stream_mode="custom")
+
+    assert usual.data == ["/w==", [1], None, "2020-01-02", "1.5", {"1": "a\nb"}]
+    assert rare.data == [2**70, "?", None, "2020-01-02"]
+
+
+def test_error_keeps_its_name_where_the_server_lacks_its_class(client, thread):
+    error = {"error": "Unheard", "message": "Only the worker has this class."}
+
+    *_, last = client.runs.stream(thread, "refuse", input=IN)
+
+    assert (last.event, last.data) == ("error", error)
+    (run,) = client.runs.list(thread, status="error")
+    assert client.runs.join(thread, run["run_id"]) == {"__error__": error}
+    assert client.threads.get(thread).items() >= {"status": "error", "error": error}.items()
+    assert list(client.runs.join_stream(thread, run["run_id"], last_event_id=last.id)) == []
+
+
+def test_assistant_has_its_graphs_id_drawing_and_schemas(client, server):
+    assert client.assistants.get("echoes") == client.assistants.search(graph_id="echoes")[0]
+    drawing = RemoteGraph("nested", url=server.url).get_graph(xray=True)
+    assert drawing.edges == plain("nested").get_graph(xray=True).edges
+    schemas = client.assistants.get_schemas("echoes")
+    assert schemas["input_schema"] == plain("echoes").get_input_jsonschema()
+    assert schemas["context_schema"] == plain("echoes").get_context_jsonschema()
+    assert list(client.assistants.get_schemas("chat")["state_schema"]["properties"]) == ["messages"]
+
+
+# Threads.
+
+
+def test_busy_thread_follows_the_strategy_and_refuses_an_update(client, thread, gate):
+    first = client.runs.create(thread, "waits", input={"gate": str(gate)})["run_id"]
+    wait_for(lambda: client.threads.get_state(thread)["next"] == ["wait"])
+
+    assert client.threads.get(thread)["status"] == "busy"
+    with pytest.raises(ConflictError):
+        client.runs.create(thread, "steps", input=IN, multitask_strategy="reject")
+    with pytest.raises(ConflictError):
+        client.threads.update_state(thread, IN)
+    assert client.runs.create(thread, "waits", input=IN)["status"] == "pending"
+    client.runs.wait(thread, "waits", input={"gate": ""}, multitask_strategy="interrupt")
+    statuses = [run["status"] for run in client.runs.list(thread)]
+    assert statuses == ["success", "interrupted", "interrupted"]
+    assert client.runs.list(thread, status="interrupted", offset=1)[0]["run_id"] == first
+
+
+def test_search_filters_sorts_and_pages(client):
+    team = str(uuid.uuid4())
+    ids = [client.threads.create(metadata={"team": team, "n": n})["thread_id"] for n in range(205)]
+    client.runs.wait(ids[3], "asks", input=IN)
+
+    def found(**query):
+        return [
+            each["thread_id"] for each in client.threads.search(metadata={"team": team}, **query)
+        ]
+
+    assert found(limit=2) == [ids[3], ids[-1]]
+    assert found(sort_by="created_at", sort_order="asc", offset=198, limit=5) == ids[198:203]
+    assert found(sort_by="created_at", limit=1000, select=["thread_id"]) == ids[::-1]
+    assert found(status="interrupted") == found(values={"trail": ["first"]}) == [ids[3]]
+    assert found(ids=[ids[1], "missing", ids[2]]) == [ids[2], ids[1]]
+
+
+def test_deleting_a_thread_stops_its_run_and_leaves_nothing(client, cluster, broker, thread, gate):
+    run = client.runs.create(thread, "waits", input={"gate": str(gate)})["run_id"]
+    client.runs.create(thread, "waits", input=IN)
+    wait_for(lambda: client.threads.get_state(thread)["next"] == ["wait"])
+
+    client.threads.delete(thread)
+
+    for gone in (lambda: client.threads.get(thread), lambda: client.runs.get(thread, run)):
+        with pytest.raises(NotFoundError):
+            gone()
+    assert checkpoints_of(cluster, thread) == 0
+    assert not broker.exists(keys.THREAD + thread, keys.DURABLE_EVENTS + run)
+
+
+def test_run_without_a_thread_leaves_no_checkpoints_unless_asked_to(client, cluster):
+    kept, dropped = (
+        client.runs.create(None, "steps", input=IN, on_completion=c) for c in ("keep", None)
+    )
+
+    for run in (kept, dropped):
+        assert client.runs.join(run["thread_id"], run["run_id"]) == {
+            "trail": ["in", "first", "second"]
+        }
+
+    wait_for(lambda: checkpoints_of(cluster, dropped["thread_id"]) == 0)
+    with pytest.raises(NotFoundError):
+        client.threads.get(dropped["thread_id"])
+    assert len(client.threads.get_history(kept["thread_id"])) == 4
+
+
+@pytest.mark.parametrize("from_python", [False, True])
+def test_thread_opens_from_its_checkpoints_once_its_records_have_expired(
+    client, cluster, broker, from_python
+):
+    thread = f"a b?ü#%{from_python}"
+    if from_python:
+        start_run("asks", IN, config_of(thread), broker_url=cluster.url).result(60)
+    else:
+        list(client.runs.stream(thread, "asks", input=IN, if_not_exists="create"))
+    assert client.threads.get(thread)["status"] == "interrupted"
+    assert 29 * 86_400 < broker.ttl(keys.THREAD + thread) <= 30 * 86_400
+
+    broker.delete(keys.THREAD + thread, keys.THREAD_RUNS + thread)
+
+    assert client.threads.get(thread)["metadata"]["graph_id"] == "asks"
+    assert client.runs.wait(thread, "asks", command={"resume": 1})["trail"][2:] == [1, "second"]
+
+
+def test_thread_id_is_stored_as_text_and_a_second_creation_keeps_the_first(client):
+    thread = client.threads.create(thread_id="'; {x}*", metadata={"n": 1})
+
+    with pytest.raises(ConflictError):
+        client.threads.create(thread_id="'; {x}*")
+    assert client.threads.create(thread_id="'; {x}*", if_exists="do_nothing") == thread
+
+
+# Requests.
+
+
+def test_request_builds_no_class_and_sets_no_private_key(client, thread):
+    envelopes = [
+        {"lc": 1, "type": "constructor", "id": ["langchain", "schema", "messages", "HumanMessage"]},
+        {"lc": 2, "type": "constructor", "id": ["pathlib", "Path"], "args": ["x"]},
+    ]
+    private = ["__pregel_task_id", "__pregel_durability", "amaze_run_id", "langgraph_auth_user"]
+    forged = dict.fromkeys([*private, "thread_id", "run_id", "graph_id"], "forged") | {"own": "ok"}
+    config = {"configurable": forged, "metadata": forged}
+
+    result = client.runs.wait(
+        thread, "report", input={"trail": envelopes}, config=config, metadata=forged
+    )
+
+    *echoed, seen = result["trail"]
+    assert (echoed, seen["kinds"]) == (envelopes, ["dict", "dict"])
+    assert (seen["configurable"]["own"], seen["metadata"]["own"]) == ("ok", "ok")
+    assert "forged" not in str([seen, client.threads.get_history(thread)])
+    for envelope in envelopes:
+        with pytest.raises(APIStatusError, match="would build a class"):
+            client.runs.create(None, "stores_json", input={"trail": [envelope]})
+    assert client.runs.wait(None, "stores_json", input=IN)["trail"][1]["kinds"] == ["str"]
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("webhook", "http://127.0.0.1:1/"),
+        ("after_seconds", 5),
+        ("feedback_keys", ["score"]),
+        ("strict_resume", True),
+        ("multitask_strategy", "rollback"),
+        ("on_completion", "delete"),
+        ("stream_mode", ["values", "lifecycle"]),
+        ("durability", "never"),
+        ("config", {"callbacks": ["x"]}),
+        ("config", {"recursion_limit": 0}),
+        ("config", {"configurable": {"checkpoint_id": 5}}),
+        ("command", {"graph": "__parent__"}),
+        ("command", {"update": {"__pregel_tasks": 1}}),
+        ("command", {"goto": 5}),
+        ("checkpoint", {"thread_id": "another"}),
+        ("interrupt_before", "first"),
+        ("metadata", []),
+    ],
+)
+def test_option_that_is_not_honoured_is_named_and_starts_no_run(http, thread, option, value):
+    reply = http.post(f"/threads/{thread}/runs", json={"assistant_id": "steps", option: value})
+
+    assert (reply.status_code, option in reply.json()["detail"]) == (422, True)
+    assert http.get(f"/threads/{thread}/runs").json() == []
+
+
+def test_options_that_ask_for_nothing_are_accepted(http):
+    idle = {
+        "after_seconds": 0,
+        "feedback_keys": [],
+        "webhook": None,
+        "checkpoint": None,
+        "command": {},
+    }
+    reply = http.post("/runs/wait", json={"assistant_id": "steps", "input": IN, **idle})
+
+    assert reply.json() == {"trail": ["in", "first", "second"]}
+
+
+def test_malformed_request_gets_a_4xx_with_its_cause(http, client, thread):
+    run = client.runs.create(thread, "steps", input=IN)["run_id"]
+    client.runs.join(thread, run)
+    t, r = f"/threads/{thread}", f"/threads/{thread}/runs/{run}"
+    for path in ("/threads", "/runs/wait", f"{t}/runs/stream", f"{t}/state", "/assistants/search"):
+        for body in (b"", b"{", b"[]", b"\xff", b"[" * 50_000, b'{"metadata": {"a": "\\ud800"}}'):
+            assert http.post(path, content=body).status_code == 422, (path, body[:30])
+        assert http.post(path, content=iter([b" " * 2**19] * 3)).status_code == 413
+    cases = [
+        (422, "missing", "POST /runs", {"assistant_id": "missing"}),
+        (
+            422,
+            "not both",
+            "POST /runs",
+            {"assistant_id": "steps", "input": IN, "command": {"resume": 1}},
+        ),
+        (422, "namespace", "POST /runs?namespace=a", {"assistant_id": "steps"}),
+        (404, "if_not_exists", "POST /threads/none/runs", {"assistant_id": "steps"}),
+        (422, "thread_id", "POST /threads/a%00/runs", {"assistant_id": "steps"}),
+        (422, "thread_id", "POST /threads", {"thread_id": "a/b"}),
+        (422, "ttl", "POST /threads", {"ttl": {"ttl": 5}}),
+        (413, "metadata", "POST /threads", {"metadata": {"text": "x" * 70_000}}),
+        (422, "limit", "POST /threads/search", {"limit": 10**30}),
+        (400, "missing", f"POST {t}/state", {"values": IN, "as_node": "missing"}),
+        (400, "list", f"POST {t}/state", {"values": {"trail": 5}}),
+        (
+            400,
+            "missing",
+            f"POST {t}/state",
+            {"checkpoint": {"checkpoint_ns": "missing"}},
+        ),
+        (422, "subgraphs", f"GET {t}/state?subgraphs=perhaps", None),
+        (422, "include", f"GET {t}?include=ttl", None),
+        (422, "action", f"POST {r}/cancel?action=rollback", None),
+        (404, "ended", f"POST {r}/cancel", None),
+        (404, run, f"GET /threads/another/runs/{run}/stream", None),
+        (422, "Last-Event-ID", f"GET {r}/stream?last_event_id=x", None),
+        (422, "no event", f"GET {r}/stream?last_event_id=1-999", None),
+        (422, "xray", "GET /assistants/steps/graph?xray=-1", None),
+        (404, "steps", "GET /assistants/missing/schemas", None),
+    ]
+    for status, cause, route, body in cases:
+        reply = http.request(*route.split(), json=body)
+        assert (reply.status_code, cause in reply.json()["detail"]) == (status, True), reply.text
+
+
+def test_rest_of_the_api_answers_501_and_names_itself(client, http, thread):
+    calls = {
+        "/runs/crons": lambda: client.crons.create("steps", schedule="* * * * *"),
+        f"/threads/{thread}/runs/crons": lambda: client.crons.create_for_thread(
+            thread, "steps", schedule=""
+        ),
+        "/store/items": lambda: client.store.get_item(["a"], "b"),
+        "/assistants": lambda: client.assistants.create("steps"),
+        "/assistants/steps/versions": lambda: client.assistants.get_versions("steps"),
+        "/threads/count": client.threads.count,
+        f"/threads/{thread}/copy": lambda: client.threads.copy(thread),
+        "/runs/batch": lambda: client.runs.create_batch([]),
+        f"/threads/{thread}/commands": lambda: http.post(
+            f"/threads/{thread}/commands"
+        ).raise_for_status(),
+    }
+    for path, call in calls.items():
+        with pytest.raises(httpx.HTTPStatusError) as refusal:
+            call()
+        assert (refusal.value.response.status_code, path in refusal.value.response.text) == (
+            501,
+            True,
+        )
+    assert http.get("/nothing").status_code == 404
+
+
+def test_manual_lists_exactly_the_routes_that_work():
+    routers = [module.router for module in (assistants, health, runs, threads)]
+    served = {f"{m} {route.path}" for r in routers for route in r.routes for m in route.methods}
+    table = (pages.DOCS / "serving.md").read_text().partition("## Routes")[2].partition("\n#")[0]
+
+    assert set(re.findall(r"`((?:GET|POST|DELETE) /[^`]*)`", table)) == served
