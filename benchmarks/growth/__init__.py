@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.growth import crowds, durable, fleet, kinds, options, sizes, tools
+from benchmarks.growth import crowds, durable, fleet, kinds, options, serving, sizes, tools
 from benchmarks.growth.figure import Figure
 
 STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
@@ -19,6 +19,7 @@ STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
     "workers": fleet.scaling,
     "idle-workers": fleet.idle,
     "durable-runs": durable.runs,
+    "open-streams": serving.open_streams,
     "tools": tools.commands,
     "pages": tools.dashboard,
 }
