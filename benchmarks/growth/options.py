@@ -28,7 +28,7 @@ class Text(TypedDict):
 
 def batches() -> Iterator[Figure]:
     choose = random.Random(0)
-    texts = [" ".join(choose.choices(_WORDS.split(), k=choose.randint(8, 16))) for _ in range(512)]
+    texts = [" ".join(choose.choices(_WORDS.split(), k=choose.randint(8, 16))) for _ in range(256)]
     with rig.started() as stand:
         # The first start may have to download the model.
         stand.cluster.start_worker(
@@ -41,7 +41,7 @@ def batches() -> Iterator[Figure]:
             )
             for name in ("in_turn", "on_threads", "in_batches")
         ]
-        _, *rounds = [[asyncio.run(_rate(call, texts)) for call in calls] for _ in range(8)]
+        _, *rounds = [[asyncio.run(_rate(call, texts)) for call in calls] for _ in range(6)]
     in_turn, on_threads, in_batches = zip(*rounds, strict=True)
     yield Figure("Embedding in batches", statistics.median(in_batches), "texts/s")
     for title, rates in (("one call at a time", in_turn), ("a thread for each call", on_threads)):

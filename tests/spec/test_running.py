@@ -278,7 +278,8 @@ def test_cache_version_follows_the_spec_the_project_file_the_prompts_and_the_cod
 def test_worker_that_started_where_it_could_not_read_dotenv_stops(workspace, broker_only_in_dotenv):
     workspace.compile("nodes: {a: {remote: true}}")
     command = [sys.executable, "-m", "celery", "-A", "workers", "worker", "-I", "src.handlers"]
-    elsewhere = {"cwd": "configs", "env": os.environ | {"PYTHONPATH": str(Path.cwd())}}
+    Path("elsewhere").mkdir()
+    elsewhere = {"cwd": "elsewhere", "env": os.environ | {"PYTHONPATH": str(Path.cwd())}}
     run = subprocess.run(command, capture_output=True, text=True, timeout=60, **elsewhere)
     assert run.returncode == 1
     assert run.stderr.endswith("Start it this way:\n    celery -A src.handlers worker\n")

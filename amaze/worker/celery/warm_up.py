@@ -129,7 +129,9 @@ class _InChildren(WarmUp):
 
     def _children(self) -> list[bool]:
         """For each child, whether it is warm."""
-        return [self._warm_pids[child.index] == child.pid for child in self._pool.children()]
+        # The pool lists a new child before that has a pid or an index.
+        children = self._pool.children()
+        return [bool(each.pid) and self._warm_pids[each.index] == each.pid for each in children]
 
     # In a child.
 
