@@ -2,12 +2,14 @@
 
 import importlib
 import json
+import os
 import runpy
 import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import click
 import pytest
@@ -51,7 +53,9 @@ class Workspace:
         return {path: path.is_file() and path.read_bytes() for path in self.root.rglob("*")}
 
     def amaze(self, *arguments):
-        return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        # A command reads .env into its process's environment, which here is the test's.
+        with mock.patch.dict(os.environ):
+            return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
     def compile(self, spec=None, *options, name="agent.yaml"):
         if spec is not None:
