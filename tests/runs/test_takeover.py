@@ -17,7 +17,7 @@ from tests.runs.stage import Stage
 START = {"log": ["start"]}
 MODES = ["values", "updates", "custom", "checkpoints"]
 EVERY_WRITE = bool(os.environ.get("FAULTS_FULL_LENGTH"))
-"""Also on SQLite, where only the first two stories are otherwise held at every write."""
+"""Otherwise only the first two stories are told on SQLite, or with writes that overtake others."""
 
 
 def answers(last):
@@ -169,7 +169,8 @@ async def crash(fleet):
     for suffix in ("", "-postgres"):
         for place, (name, story) in enumerate(STORIES.items()):
             writes = plainly[name][2]
-            stalls = [(how, nth) for how in ("from", "only") for nth in range(writes)]
+            ways = ("from", "only") if EVERY_WRITE or (suffix and place < 2) else ("from",)
+            stalls = [(how, nth) for how in ways for nth in range(writes)]
             stalls.append(("after", writes - 1))
             if suffix or EVERY_WRITE or place < 2:
                 cases[name, suffix] = [
