@@ -2,7 +2,7 @@ FROM python:3.13-slim AS build
 RUN python -m venv /opt/venv
 WORKDIR /source
 COPY . .
-RUN /opt/venv/bin/pip install --no-cache-dir --constraint requirements.lock '.[otel]'
+RUN /opt/venv/bin/pip install --no-cache-dir --constraint requirements.lock '.[otel,redis-checkpointer]'
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home amaze

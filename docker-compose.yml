@@ -1,4 +1,4 @@
-# Redis, three workers, the dashboard, Flower, Jaeger and a demo driver. See docs/compose.md.
+# Redis, workers, the server, the dashboard, Flower, Jaeger and a demo driver. See docs/compose.md.
 name: amazegraph
 
 x-password: &password ${AMAZE_PASSWORD:-amazegraph}
@@ -59,6 +59,22 @@ services:
   writer:
     <<: *worker
     command: celery -A amaze.worker worker -Q demo.writer -n writer@%h
+
+  graph:
+    <<: *worker
+    command: celery -A amaze.worker worker -I graphs -Q demo -n graph@%h
+
+  server:
+    <<: *service
+    command: amaze serve -I graphs --host 0.0.0.0 --port 2024
+    environment:
+      <<: *environment
+      AMAZE_SERVER_TOKEN: *password
+      AMAZE_SERVER_HOSTS: server
+    ports: ["127.0.0.1:2024:2024"]
+    healthcheck:
+      <<: *checked
+      test: python -c "import urllib.request as r; r.urlopen('http://127.0.0.1:2024/ok')"
 
   dashboard:
     <<: *service

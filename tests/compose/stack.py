@@ -20,7 +20,7 @@ class Stack(contextlib.ExitStack):
         super().__init__()
         self.services = services
         self.directory = directory
-        self.ports = {port: _free_port() for port in (6379, 8011, 5555)} | {4318: otlp_port}
+        self.ports = {port: _free_port() for port in (6379, 8011, 5555, 2024)} | {4318: otlp_port}
         self.redis = module_server.installed()
         # Each container has port 8081 to itself.
         self._probe_ports = defaultdict(_free_port)

@@ -5,11 +5,11 @@ import tomllib
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-WORKERS = ("planner", "researcher", "writer")
+WORKERS = ("planner", "researcher", "writer", "graph")
 
 
 def test_file_is_valid_without_an_env_file(resolve):
-    assert set(resolve()) == {"redis", *WORKERS, "dashboard", "flower", "jaeger", "demo"}
+    assert set(resolve()) == {"redis", *WORKERS, "server", "dashboard", "flower", "jaeger", "demo"}
 
 
 def test_ports_are_published_on_loopback_only(resolve):

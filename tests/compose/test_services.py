@@ -5,6 +5,7 @@ import re
 import httpx
 import pytest
 import redis
+from langgraph_sdk import get_sync_client
 
 from amaze import admin, redis_checkpointer
 from tests.acceptance.command import wait_for
@@ -50,8 +51,8 @@ def test_redis_wants_its_password_keeps_its_data_and_serves_the_checkpointer(sta
         assert client.get("kept") == b"yes"
 
 
-@pytest.mark.timeout(240)
-def test_demo_runs_on_scaled_researchers_and_shows_in_the_dashboard_flower_and_traces(
+@pytest.mark.timeout(360)
+def test_demo_runs_on_scaled_researchers_and_shows_in_the_server_dashboard_flower_and_traces(
     stack, jaeger
 ):
     stack.wait_until_healthy(stack.start_redis())
@@ -77,6 +78,17 @@ def test_demo_runs_on_scaled_researchers_and_shows_in_the_dashboard_flower_and_t
     login = ("amaze", PASSWORD)
     assert 'queue="demo.researcher"} 2.0' in httpx.get(metrics, auth=login).text
     wait_for(lambda: "researcher@researcher-2" in httpx.get(workers, auth=login, timeout=30).text)
+
+    for process in [stack.start("graph"), stack.start("server")]:
+        stack.wait_until_healthy(process)
+    with get_sync_client(url=f"http://127.0.0.1:{stack.ports[2024]}", api_key=PASSWORD) as client:
+        thread = client.threads.create()["thread_id"]
+        answer = client.runs.wait(thread, "demo", input={"question": "How do ants find their way?"})
+        assert "Desert ants" in answer["report"]
+        assert client.threads.get_state(thread)["values"] == answer
+        with pytest.raises(httpx.HTTPStatusError, match="would build a class"):
+            client.runs.create(thread, "demo", input={"question": {"lc": 2, "type": "constructor"}})
+        client.threads.delete(thread)
 
     assert researchers[1].stop() == 0
     assert not stack.is_healthy("researcher", 2)

@@ -2,13 +2,13 @@
 
 from langgraph.graph import START
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Send
+from langgraph.types import Checkpointer, Send
 
 from amaze import AmazeGraph
 from amaze.local.demo.nodes import Assignment, Research
 
 
-def build_graph(broker_url: str) -> CompiledStateGraph[Research]:
+def build_graph(broker_url: str, checkpointer: Checkpointer = None) -> CompiledStateGraph[Research]:
     builder = AmazeGraph(Research, graph_id="demo", broker_url=broker_url)
     builder.remote_node("planner")
     builder.remote_node("researcher", input_schema=Assignment)
@@ -16,7 +16,7 @@ def build_graph(broker_url: str) -> CompiledStateGraph[Research]:
     builder.add_edge(START, "planner")
     builder.add_conditional_edges("planner", _assign_topics, ["researcher"])
     builder.add_edge("researcher", "writer")
-    return builder.compile()
+    return builder.compile(checkpointer)
 
 
 def _assign_topics(state: Research) -> list[Send]:
