@@ -39,6 +39,8 @@ class Outcome:
     """The version and the seconds under which the driver may cache the outcome."""
     drawn: Mapping[str, int] | None = None
     """How many numbers the handler drew from each counter that it shares with other calls."""
+    took_answer: bool = False
+    """The handler, or a node of its graph, took the job's `answer`."""
     logged: bool = False
     """The run log has the error already, from the node of the handler's graph that raised it."""
 

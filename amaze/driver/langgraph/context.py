@@ -71,6 +71,8 @@ class DriverContext:
                 handler.seen.update(seen)
         for counter, count in (outcome.drawn or {}).items():
             self.number(counter, count - 1)  # An adopted call drew from its first driver.
+        if outcome.took_answer and self.scratchpad:
+            self.scratchpad.get_null_resume(True)  # Likewise, and no later node may have it too.
         self._write(outcome.writes)
         try:
             return outcome.unwrap()

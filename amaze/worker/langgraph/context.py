@@ -33,6 +33,7 @@ class WorkerContext:
     def __init__(self, snapshot: ConfigSnapshot, channel: Channel) -> None:
         self.writes: list[tuple[str, Any]] = []
         """The handler's channel writes that the driver has yet to apply."""
+        self.took_answer = False
         self._snapshot = snapshot
         self._channel = channel
         self._answers_told = len(snapshot.resume)
@@ -154,8 +155,9 @@ class WorkerContext:
         if self._answer is None:
             return None
         answer = self._channel.ask(Operation.NULL_RESUME, consume)
-        if answer is None:
-            self._answer = None
+        # A driver that adopts the call has the answer anew, and would hand it out a second time.
+        if answer is None or consume:
+            self._answer, self.took_answer = None, answer is not None
         return answer
 
     def _send(self, writes: Sequence[tuple[str, Any]]) -> None:

@@ -89,6 +89,7 @@ class Execution:
             writes=self._context.writes or (),
             seen=self._context.newly_streamed() or None,
             drawn=self._context.drawn() or None,
+            took_answer=self._context.took_answer,
             seconds=time.perf_counter() - started,
         )
         return outcome if self.error is None else failure(self.error, outcome)
