@@ -208,7 +208,7 @@ class RemoteCall:
                     self._stop_serving()
                     self.facts.setdefault("takeovers", []).append(time.time())
                     self._publish(handle, self._prepare_attempt(takeover=True)[1])
-                case Orphan(theirs, ours) if adoption.is_same_work(ours, theirs, self.queue):
+                case Orphan(theirs, ours) if self._is_same_work(handle, ours, theirs):
                     handle.adopt_orphan()
                 case Orphan():
                     self._publish(handle)
@@ -217,6 +217,10 @@ class RemoteCall:
                         middleware.on_adoption(handle)
             if self._deadline:
                 self._deadline.check()
+
+    def _is_same_work(self, handle: CallHandle, ours: Payload, theirs: Payload) -> bool:
+        managed, same_run = self.dispatcher.context.managed, bool(handle.options.run)
+        return adoption.is_same_work(ours, theirs, self.queue, managed, same_run=same_run)
 
     def _conclude(self, payload: Payload) -> Outcome:
         self.ended = True

@@ -57,6 +57,13 @@ class DriverContext:
         return isinstance(self.saver, BaseCheckpointSaver)
 
     @property
+    def managed(self) -> list[str]:
+        """The names of the state's managed values, such as `remaining_steps`."""
+        # LangGraph binds its reader to the scratchpad, the channels and these.
+        bound: Sequence[Any] = getattr(self.configurable.get(keys.CONFIG_KEY_READ), "args", ())
+        return list(bound[2]) if len(bound) > 2 else []
+
+    @property
     def is_resumed(self) -> bool:
         """Whether the node goes on from an earlier try, or has an answer to an interrupt."""
         if self.configurable.get(keys.CONFIG_KEY_RESUMING):
