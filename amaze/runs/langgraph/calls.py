@@ -3,12 +3,17 @@
 import asyncio
 import dataclasses
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import CONFIG_KEY_TASK_ID, NS_END, NS_SEP
+from langgraph._internal._constants import (
+    CONFIG_KEY_CHECKPOINT_MAP,
+    CONFIG_KEY_TASK_ID,
+    NS_END,
+    NS_SEP,
+)
 from langgraph.errors import GraphDrained
 
 from amaze import settings
@@ -56,7 +61,10 @@ class RunCalls(SaverListener):
         self._lock = threading.Lock()
         self._open: set[_Handle] = set()
         self._unsaved: dict[_Handle, str] = {}
-        self._has_spoilt_step = False
+        self._last_sound: dict[str, str] = {}
+        """By namespace, the checkpoint from which the step that was cut short began."""
+        self._spoilt_tasks: set[str] = set()
+        """The namespaces of the tasks that waited for a call themselves."""
 
     def make(
         self, job: Job, target: TargetOptions, config: RunnableConfig, more: Sequence[Middleware]
@@ -95,14 +103,24 @@ class RunCalls(SaverListener):
                 del self._unsaved[handle := next(iter(self._unsaved))]
         handle.let_go()
 
+    def note_cut_short(self, config: RunnableConfig) -> None:
+        namespace = namespace_in(config)
+        began_at = config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINT_MAP) or {}
+        with self._lock:
+            self.cut_short.update(part.partition(NS_END)[2] for part in namespace.split(NS_SEP))
+            self._spoilt_tasks.add(namespace)
+            self._last_sound = began_at | self._last_sound
+
     def before_writes(self, config: RunnableConfig, writes: Writes, task_id: str) -> bool:
         """A node that catches `GraphDrained`, as `except Exception` does, has wrong writes."""
-        self._has_spoilt_step |= task_id in self.cut_short
         return task_id not in self.cut_short
 
     def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
-        if self._has_spoilt_step:
-            raise GraphDrained(HAND_OVER)
+        """Those writes are also in each later checkpoint, and in what the node gives a subgraph."""
+        with self._lock:
+            is_later = id > self._last_sound.get(namespace, id)
+            if is_later or any(task and namespace.startswith(task) for task in self._spoilt_tasks):
+                raise GraphDrained(HAND_OVER)
 
     def after_writes(self, task_id: str) -> None:
         with self._lock:
@@ -135,8 +153,7 @@ class _Call(RemoteCall):
             return await super().receive()
         except GraphDrained:
             if self._calls.is_detached:
-                parts = self._namespace.split(NS_SEP)
-                self._calls.cut_short.update(part.partition(NS_END)[2] for part in parts)
+                self._calls.note_cut_short(self._config)
             raise
 
     def _new_handle(self) -> "_Handle":
