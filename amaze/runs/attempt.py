@@ -6,7 +6,7 @@
 import asyncio
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from amaze.driver.langgraph.compiled import record
 from amaze.errors import AmazeGraphError, UnserializableValue
@@ -60,11 +60,12 @@ class GraphHandler(Handler):
         execution.in_thread = self._needs_invoke
         return await execution.run(self._graph, request.job, request.config)
 
-    def hand_over(self) -> None:
-        """On the event loop, have all runs go to other workers."""
-        self._is_leaving = True
-        for execution in self._executions.values():
-            execution.hand_over()
+    def hand_over(self, own_calls: Collection[str]) -> None:
+        """On the event loop, have all runs go to other workers. `own_calls` run on this one."""
+        if not self._is_leaving:
+            self._is_leaving = True
+            for execution in self._executions.values():
+                execution.hand_over(own_calls)
 
 
 class RunAttempt(Attempt):

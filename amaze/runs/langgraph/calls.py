@@ -76,13 +76,23 @@ class RunCalls(SaverListener):
             self, dataclasses.replace(job, keeps_chunks=self.streams), target, config, more
         )
 
-    def detach(self) -> None:
-        """Raise `GraphDrained` in all who wait for a call, or make one from now on."""
+    def detach(self, keep: Collection[str] = ()) -> None:
+        """Raise `GraphDrained` in all who wait for a call, or make one from now on.
+
+        The calls with the ids in `keep` are served on, until they end or this is called again.
+        """
         with self._lock:
-            self.is_detached = True
-            handles, self._open, self._unsaved = [*self._open, *self._unsaved], set(), {}
-        for handle in handles:
+            # These run on a worker that is stopping, which would wait for their next driver.
+            stranded = [handle for handle in self._open if handle.is_kept and handle.id not in keep]
+            for handle in self._open:
+                handle.is_kept = handle.id in keep
+            leaving = [handle for handle in self._open if not handle.is_kept]
+            self._open.difference_update(leaving)
+            leaving, self._unsaved, self.is_detached = [*leaving, *self._unsaved], {}, True
+        for handle in leaving:
             self._client.io.soon(handle.detach)
+        for handle in stranded:
+            self._client.io.soon(handle.let_go)
 
     def add(self, handle: "_Handle") -> None:
         with self._lock:
@@ -93,7 +103,7 @@ class RunCalls(SaverListener):
     def remove(self, handle: "_Handle", unsaved_task: str | None) -> None:
         """Release a call, unless the next attempt could need its outcome for that task."""
         with self._lock:
-            if self.is_detached:
+            if handle.is_detached:
                 return
             self._open.discard(handle)
             if unsaved_task:
@@ -191,8 +201,14 @@ class _Handle(CallHandle):
         self.unsaved_task: str | None = None
         self.replays = True
         """False if the call was adopted, and its worker had kept no chunks."""
+        self.is_kept = False
+        """The attempt is being handed over, but first serves this call to its end."""
         self._calls = calls
         self._awaits_replay = False
+
+    @property
+    def is_detached(self) -> bool:
+        return self._calls.is_detached and not self.is_kept
 
     def release(self) -> None:
         self._deliver, self.on_tick = lambda event: None, None
@@ -203,7 +219,7 @@ class _Handle(CallHandle):
 
     def tell(self, frame: Frame) -> None:
         # The drain is for this worker's part of the run. The handler is to run on.
-        if not (frame.op == Operation.DRAIN and self._calls.is_detached):
+        if not (frame.op == Operation.DRAIN and self.is_detached):
             super().tell(frame)
 
     # On the I/O thread.
@@ -216,7 +232,10 @@ class _Handle(CallHandle):
         self._end(Failed(GraphDrained(HAND_OVER)))
 
     def _open_attempt(self, attempt: int, entry: bytes, may_adopt: bool) -> None:
-        if not self._calls.is_detached:
+        if self._calls.is_detached:
+            self.is_kept = False  # No worker may be left for another attempt.
+            self.detach()
+        else:
             self._awaits_replay, self.replays = False, True
             super()._open_attempt(attempt, entry, may_adopt)
 
@@ -226,7 +245,7 @@ class _Handle(CallHandle):
             await super()._adopt()
 
     async def _cancel(self) -> None:
-        if self._calls.is_detached:
+        if self.is_detached:
             self._end(Withdrawn())
         else:
             await super()._cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Collection
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -80,9 +81,9 @@ class RunExecution(SaverListener):
         self.is_handed_over = is_leaving and (drained or bool(self._calls.cut_short))
         return driving.result()
 
-    def hand_over(self) -> None:
-        """Local nodes finish their step, and remote calls run on for the next attempt."""
-        self._calls.detach()
+    def hand_over(self, own_calls: Collection[str] = ()) -> None:
+        """Local nodes and this worker's own calls finish. Others run on for the next attempt."""
+        self._calls.detach(keep=own_calls)
         self._control.request_drain(HAND_OVER)
 
     def fail(self, error: Exception) -> None:
