@@ -138,12 +138,12 @@ class RunExecution(SaverListener):
         plan = await takeover.plan(job.input, {**config, "configurable": given})
         if past.has_events:
             stream.announce_restart(starts_over=plan.starts_over)
-        if self._attempt > 1:
-            state = await state_at_breakpoint(graph, job.input, thread, options, takeover.has_stamp)
-            if state:
-                self.was_interrupted = True
-                stream.announce_breakpoint()
-                return _output(graph, state.values)
+        # Even the first attempt may have had a forerunner, if Redis has lost that one's claim.
+        state = await state_at_breakpoint(graph, job.input, thread, options, takeover.has_stamp)
+        if state:
+            self.was_interrupted = True
+            stream.announce_breakpoint()
+            return _output(graph, state.values)
 
         self._saver.read_ahead = plan.read_ahead
         saver = self._saver.around(graph.checkpointer)  # type: ignore[arg-type]
