@@ -29,6 +29,9 @@ RETRY = "retry"
 CALLBACKS = "events"
 """The mode of the events that `astream_events` would yield. Only `amaze serve` asks for it."""
 
+NO_EVENT = "0-0"
+"""The id that comes before every event's."""
+
 _READER = "the run's readers"
 _IDS = uuid.UUID("3f0c5c52-6d0a-4b53-9a53-0f6f1f1d7b21")
 
@@ -41,6 +44,12 @@ def call_id(run_id: str) -> str:
     except ValueError:
         pass
     return str(uuid.uuid5(_IDS, ascii(run_id)))
+
+
+def place_of(event_id: str) -> tuple[int, int]:
+    """An event's attempt, and its number within that."""
+    attempt, number = event_id.split("-")
+    return int(attempt), int(number)
 
 
 @dataclass(frozen=True)

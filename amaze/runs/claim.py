@@ -13,7 +13,7 @@ from amaze.protocol import encryption, message
 from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
 from amaze.protocol.outcome import PackedOutcome
-from amaze.protocol.run import Status
+from amaze.protocol.run import NO_EVENT, Status
 from amaze.redis import connection, scripts
 from amaze.runs.events import EventWriter, Fenced
 from amaze.worker.claim import Claim
@@ -44,14 +44,18 @@ class RunClaim(Claim):
         if not reply:
             self.drop()
             raise Fenced(f"This worker no longer has the run on {self.queue}.")
-        self._message, self.events.most_bytes, has_events, notes = reply
+        self._message, self.events.most_bytes, last, notes = reply
+        self.events.earlier_id = last.decode()
         self.events.confirmed(asked_at)
         texts = [each.decode() for each in notes]
-        return Past(bool(has_events), dict(zip(texts[::2], texts[1::2], strict=True)))
+        has_events = self.events.earlier_id != NO_EVENT
+        return Past(has_events, dict(zip(texts[::2], texts[1::2], strict=True)))
 
     def finish(self, outcome: PackedOutcome) -> Awaitable[Any]:
         return self._client.commands.run(
-            scripts.FINISH_RUN, *self.identity, self.status, "", *ending(self.call_id, outcome)
+            scripts.FINISH_RUN,
+            *(*self.identity, self.status, ""),
+            *(*ending(self.call_id, outcome), self.events.last_stored_id),
         )
 
     async def hand_over(self) -> None:

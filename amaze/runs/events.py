@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from amaze.errors import AmazeGraphError
 from amaze.protocol import encryption
+from amaze.protocol.run import NO_EVENT, place_of
 from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
 from amaze.worker.loop import HandlerLoop
@@ -42,6 +43,8 @@ class EventWriter:
         self.attempt = str(claim.identity[1])
         self.most_bytes = 0
         """What the run's stored events may take."""
+        self.earlier_id = NO_EVENT
+        """Of the last event that Redis had when the attempt began."""
         self.loop: HandlerLoop | None = None
         self._client = client
         self._claim = claim
@@ -51,6 +54,7 @@ class EventWriter:
         self._unsent: list[bytes] = []
         self._spare: deque[bytes] = deque()
         self._spare_bytes = 0
+        self._added = 0
         self._stored = 0
         """How many events Redis has confirmed."""
         self._is_forced = False
@@ -64,6 +68,21 @@ class EventWriter:
         self._writers = 0
         self._is_closed = False
 
+    @property
+    def last_added_id(self) -> str:
+        return f"{self.attempt}-{self._added}" if self._added else self.earlier_id
+
+    @property
+    def last_stored_id(self) -> str:
+        return f"{self.attempt}-{self._stored}" if self._stored else self.earlier_id
+
+    def go_on_after(self, event_id: str) -> None:
+        """Before any event is added. If Redis has lost that one, leave a gap that readers meet."""
+        attempt, number = place = place_of(event_id)
+        if place > place_of(self.earlier_id):
+            self._is_forced = True
+            self._added = self._stored = number if str(attempt) == self.attempt else 1
+
     def wait_for_room(self) -> None:
         """Before an event is added. While Redis is behind, this slows the writer down."""
         self._window.wait_for_room(self.loop)
@@ -74,6 +93,7 @@ class EventWriter:
             if not self._is_closed:
                 self._window.spend(len(event))
                 self._unsent.append(event)
+                self._added += 1
                 self._note(notes)
                 self._schedule()
 

@@ -8,13 +8,11 @@ from amaze.errors import ConfigurationError, EventsLost, RunCancelled, Unreadabl
 from amaze.protocol import codec, encryption
 from amaze.protocol.codec import Payload
 from amaze.protocol.outcome import Outcome
-from amaze.protocol.run import Event, RunRecord, Status, call_id
+from amaze.protocol.run import NO_EVENT, Event, RunRecord, Status, call_id, place_of
 from amaze.runs.store import Page, RunStore, aask, ask
 
 _CANCEL_SECONDS = 10
 """For how long `cancel` waits for the run's worker to stop it."""
-
-_START = "0-0"
 
 
 def get_run(run_id: str, *, broker_url: str | None = None) -> "Run":
@@ -101,7 +99,7 @@ class _Cursor:
     def __init__(self, run_id: str, after: str | None) -> None:
         self.at_end = False
         self._run_id = run_id
-        self._after = _START if after is None else after
+        self._after = NO_EVENT if after is None else after
         if not (
             isinstance(self._after, str) and re.fullmatch(r"[0-9]{1,9}-[0-9]{1,15}", self._after)
         ):
@@ -111,32 +109,30 @@ class _Cursor:
         return await store.read(self._run_id, self._after)
 
     def follow(self, page: Page) -> Iterator[Event]:
-        if _place(self._after) < _place(page.trimmed):
+        if place_of(self._after) < place_of(page.trimmed):
             raise EventsLost(
                 f"The events of the run {self._run_id} up to {page.trimmed} have been trimmed "
                 f"away, as they took too much room. Go on with stream(after={page.trimmed!r}), or "
                 "raise AMAZE_DURABLE_MB on the workers."
             )
-        if _place(self._after) > _place(page.last):
+        if place_of(self._after) > place_of(page.last):
             raise EventsLost(
                 f"The run {self._run_id} has no event {self._after}. Give stream() the id of one "
                 "of this run's events."
             )
         keyring, call = encryption.keyring(), call_id(self._run_id)
         for id, stored in page.events:
-            attempt, number = _place(id)
-            if number > 1 and _place(self._after) != (attempt, number - 1):
-                before = f"{attempt}-{number - 1}"
-                raise EventsLost(
-                    f"The broker has lost events of the run {self._run_id} before {id}. Go on "
-                    f"with stream(after={before!r}), and check that the broker has appendonly yes."
-                )
+            attempt, number = place_of(id)
+            if number > 1 and place_of(self._after) != (attempt, number - 1):
+                raise self._gap(up_to=f"{attempt}-{number - 1}")
             self._after = id
             yield Event.unpack(id, keyring.open(stored, (encryption.RUN_EVENT, call, id)))
-        self.at_end = page.has_ended and _place(self._after) == _place(page.last)
+        self.at_end = page.has_ended and place_of(self._after) == place_of(page.last)
+        if page.has_ended and not (page.events or self.at_end):
+            raise self._gap(up_to=page.last)
 
-
-def _place(event_id: str) -> tuple[int, int]:
-    """An event's attempt, and its number within that."""
-    attempt, number = event_id.split("-")
-    return int(attempt), int(number)
+    def _gap(self, up_to: str) -> EventsLost:
+        return EventsLost(
+            f"The broker has lost events of the run {self._run_id} up to {up_to}. Go on with "
+            f"stream(after={up_to!r}), and check that the broker has appendonly yes."
+        )

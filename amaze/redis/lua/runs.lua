@@ -8,6 +8,14 @@ local function run_of(call) return keys.DURABLE .. call end
 
 local function is_open(status) return status == 'queued' or status == 'running' end
 
+-- Compares the ids of two events.
+local function is_later(id, other)
+  local attempt, number = string.match(id, '(%d+)%-(%d+)')
+  local its_attempt, its_number = string.match(other, '(%d+)%-(%d+)')
+  if attempt ~= its_attempt then return tonumber(attempt) > tonumber(its_attempt) end
+  return tonumber(number) > tonumber(its_number)
+end
+
 -- A reader is told once, and then asks again.
 local function wake_readers(call, prefix)
   for _, process in ipairs(redis.call('SMEMBERS', prefix .. call)) do notify(process, call, 'news') end

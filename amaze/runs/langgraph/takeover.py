@@ -28,7 +28,7 @@ from amaze.runs.graphs import Graph
 from amaze.runs.langgraph.saver import SaverListener, Writes, namespace_in
 
 STAMP = "amaze_run"
-"""In a checkpoint's metadata: the run's key, and the step at which it reaches its limit."""
+"""In a checkpoint's metadata: the run's key, the step of its limit, and its last event's id."""
 
 _ORIGIN = "origin"
 _ANSWER = "answer "
@@ -72,10 +72,9 @@ class Takeover(SaverListener):
         self._limit = ensure_config(self._graph.config, config)["recursion_limit"]
         latest = await self._get(config, "")
         if latest and self.has_stamp(latest.metadata) and not self._must_fork_again(latest, config):
-            self._goes_on, self._last_step = (
-                True,
-                int(dict[str, Any](latest.metadata)[STAMP].split()[1]),
-            )
+            _, last_step, last_event = dict[str, Any](latest.metadata)[STAMP].split()
+            self._goes_on, self._last_step = True, int(last_step)
+            self._events.go_on_after(last_event)
             self._check_limit(latest.metadata)
             at_head = {k: v for k, v in configurable.items() if k not in _ADDRESS}
             return Plan(None, {**config, "configurable": at_head}, [latest], False)
@@ -181,7 +180,7 @@ class Takeover(SaverListener):
         return True
 
     def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
-        metadata[STAMP] = f"{self._key} {self._last_step}"
+        metadata[STAMP] = f"{self._key} {self._last_step} {self._events.last_added_id}"
 
     def after_checkpoint(self, namespace: str, metadata: dict[str, Any]) -> None:
         if not namespace:
