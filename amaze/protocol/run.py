@@ -124,13 +124,17 @@ class Event:
     mode: str
     namespace: tuple[str, ...]
     data: Any
+    source: str = ""
+    """Tells apart the tasks and calls that stream. A `retry` event has that of the void events."""
 
     @classmethod
     def unpack(cls, id: str, packed: bytes) -> Self:
         values = codec.load(Payload(packed), at=_READER)
-        return cls(id, values["mode"], tuple(values["namespace"]), values["chunk"])
+        return cls(
+            id, values["mode"], tuple(values["namespace"]), values["chunk"], values["source"]
+        )
 
 
-def pack_event(mode: str, namespace: Sequence[str], chunk: Any) -> bytes:
-    values = {"mode": mode, "namespace": list(namespace), "chunk": chunk}
+def pack_event(mode: str, namespace: Sequence[str], chunk: Any, source: str = "") -> bytes:
+    values = {"mode": mode, "namespace": list(namespace), "chunk": chunk, "source": source}
     return codec.dump(values, to=_READER, sharing=False).head

@@ -156,7 +156,9 @@ class _Call(RemoteCall):
         self._calls = calls
         self._namespace = namespace_in(config)
         key, *aliases = self._adoption_keys()
-        self._source = stream.Source(key, stream.node_of(self._namespace), "", aliases=aliases)
+        self._source = stream.Source(
+            key, stream.node_of(self._namespace), "", stream.source_id(job.key), aliases=aliases
+        )
 
     async def receive(self) -> Any:
         try:

@@ -5,6 +5,7 @@ where they are made, as a parent graph takes a subgraph's. With each event goes 
 its source has had, from which a later attempt knows what the readers have seen.
 """
 
+import hashlib
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -46,6 +47,8 @@ class Source:
     node: str | None
     execution: str
     """Differs whenever the source starts again from its beginning."""
+    id: str
+    """What readers know it by. See `source_id`."""
     replays: bool = True
     """Whether an adopted execution's chunks all come again."""
     counts: dict[str, int] = field(default_factory=dict)
@@ -53,6 +56,8 @@ class Source:
     """For each mode, the execution whose events the readers have, and how many."""
     aliases: list[str] = field(default_factory=list)
     """What `key` was in an attempt that had another first encryption key."""
+    withheld: list[bytes] = field(default_factory=list)
+    """The updates of saved tasks, which readers have unless a `retry` event makes them void."""
 
 
 serving: ContextVar[Source | None] = ContextVar("amaze_source", default=None)
@@ -124,22 +129,31 @@ class RunStream(SaverListener):
 
     def _take(self, part: Any) -> None:
         namespace, mode, chunk = part
+        with self._lock:
+            source = serving.get() or self._source_of(namespace, mode, chunk)
         try:
             self._events.wait_for_room()
-            event = pack_event(mode, namespace, chunk)
+            event = pack_event(mode, namespace, chunk, source.id)
         except AmazeGraphError as error:
             # LangGraph would swallow the error in a callback, and leave a gap in the stream.
             self._fail(error)
             return
         with self._lock:
-            if source := serving.get():
+            if serving.get() or mode in _FROM_NODES:
                 self._add_from_node(source, namespace, mode, event)
-            elif mode in _FROM_NODES:
-                task = chunk[1].get("langgraph_checkpoint_ns") if mode == "messages" else None
-                task = task or _current_task()
-                self._add_from_node(self._source(task, node_of(task)), namespace, mode, event)
             else:
-                self._add_from_loop(namespace, mode, chunk, event)
+                self._add_from_loop(source, namespace, mode, chunk, event)
+
+    def _source_of(self, namespace: Any, mode: str, chunk: Any) -> Source:
+        if mode in _FROM_NODES:
+            task = chunk[1].get("langgraph_checkpoint_ns") if mode == "messages" else None
+            task = task or _current_task()
+            return self._source(task, node_of(task))
+        name = NS_SEP.join(namespace)
+        node = next(iter(chunk), None) if mode == "updates" and isinstance(chunk, dict) else None
+        if mode == "values" and name in self._resuming:
+            node = ""
+        return self._source(f"{self._checkpoints.get(name)} {node}", node or None)
 
     def _add_from_node(self, source: Source, namespace: Any, mode: str, event: bytes) -> None:
         count, (execution, seen) = self._count(source, mode)
@@ -150,9 +164,10 @@ class RunStream(SaverListener):
         source.seen[mode] = source.execution, count
         self._add(source, mode, event, count)
 
-    def _add_from_loop(self, namespace: Any, mode: str, chunk: Any, event: bytes) -> None:
-        name = NS_SEP.join(namespace)
-        node = next(iter(chunk), None) if mode == "updates" and isinstance(chunk, dict) else None
+    def _add_from_loop(
+        self, source: Source, namespace: Any, mode: str, chunk: Any, event: bytes
+    ) -> None:
+        name, node = NS_SEP.join(namespace), source.node
         if node == INTERRUPT and not chunk[node]:
             # A run meets one static breakpoint, whose checkpoint may be saved before or after this.
             if (note := f"{_BREAKPOINT}{name}") not in self._breakpoints:
@@ -163,10 +178,12 @@ class RunStream(SaverListener):
         if mode == "values" and name in self._resuming:
             if self._resuming.pop(name):
                 return
-            node, is_repeat = "", True
-        source = self._source(f"{self._checkpoints.get(name)} {node}", node or None)
+            is_repeat = True
         count, (execution, seen) = self._count(source, mode)
-        if count <= seen and is_repeat:
+        if count <= seen and is_repeat and not node:
+            return
+        if count <= seen and is_repeat and execution != source.execution:
+            source.withheld.append(event)
             return
         if count <= seen and execution != source.execution:
             self._add_retry(source, namespace, mode)
@@ -175,7 +192,7 @@ class RunStream(SaverListener):
 
     def _source(self, key: str, node: str | None) -> Source:
         if key not in self._sources:
-            self._sources[key] = Source(key, node, self._events.attempt)
+            self._sources[key] = Source(key, node, self._events.attempt, source_id(key))
         return self._sources[key]
 
     def _count(self, source: Source, mode: str) -> tuple[int, tuple[str, int]]:
@@ -198,7 +215,11 @@ class RunStream(SaverListener):
         self._events.add(event, notes)
 
     def _add_retry(self, source: Source, namespace: Any, mode: str) -> None:
-        self._events.add(pack_event(RETRY, namespace, {"node": source.node, "mode": mode}))
+        about = {"node": source.node, "mode": mode}
+        self._events.add(pack_event(RETRY, namespace, about, source.id))
+        # The tasks of one node share a source for their updates, which do not name the task.
+        while source.withheld:
+            self._events.add(source.withheld.pop(0))
 
     def on_read(self, namespace: str, saved: CheckpointTuple | None) -> CheckpointTuple | None:
         for handler in self.handlers:
@@ -226,6 +247,11 @@ class RunStream(SaverListener):
                 self._noted, self._sources, self._earlier = set(), {}, {}
                 self._checkpoints = {"": self._checkpoints[""]}
                 self._is_own = lambda metadata: False
+
+
+def source_id(key: str) -> str:
+    """Short, as each event carries it."""
+    return hashlib.blake2b(ascii(key).encode(), digest_size=6).hexdigest()
 
 
 def node_of(task_namespace: str) -> str | None:
