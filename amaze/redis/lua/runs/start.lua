@@ -11,6 +11,8 @@ if strategy == 'interrupt' then
   for i = #earlier, 1, -1 do cancel_run(earlier[i]) end
 end
 
+-- The account of an expired run with this id would have `make_room` delete the new one.
+close_account('durable', run_of(call))
 redis.call('HSET', run_of(call), 'v', v, 'id', id, 'graph_id', graph, 'queue', queue,
   'thread_id', thread, 'status', 'queued', 'strategy', strategy, 'attempt', 1, 'deaths', 0,
   'created_at', now, 'updated_at', now, 'keep', keep, 'budget', budget, 'details', details)
