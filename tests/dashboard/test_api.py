@@ -1,7 +1,7 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from amaze import RemoteNodeNotRegistered, admin
+from amaze import RemoteNodeNotRegistered, admin, start_run
 from tests.records.logged_nodes import chain, local, named, wait_for
 
 
@@ -103,6 +103,16 @@ def test_metrics_have_depth_and_oldest_wait_of_a_queue_with_no_worker(http, url,
     wait_for(lambda: metrics(http).get(("amaze_queue_oldest_wait_seconds", "log.unserved")))
     assert metrics(http)["amaze_queue_depth", "log.unserved"] == 1
     assert isinstance(run.exception(), RemoteNodeNotRegistered)
+
+
+def test_metrics_count_the_durable_runs_that_wait_for_a_worker(http, url):
+    runs = [start_run("lasting", {}, broker_url=url) for _ in range(2)]
+    try:
+        wait_for(lambda: metrics(http).get(("amaze_queue_oldest_wait_seconds", "lasting")))
+        assert metrics(http)["amaze_queue_depth", "lasting"] == 2
+    finally:
+        for run in runs:
+            run.cancel()
 
 
 def test_metrics_count_calls_and_errors(http, url):
