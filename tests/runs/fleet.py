@@ -11,7 +11,9 @@ from tests.runs import shapes
 from tests.runs.stage import Stage
 
 PATIENCE = 90
-PARTS = ["parts.far", "parts.far_asks", "parts.far_talks", "parts.look_up", "parts.spell"]
+PARTS = [
+    f"parts.{name}" for name in ("far", "far_asks", "far_counts", "far_talks", "look_up", "spell")
+]
 
 
 class Fleet:

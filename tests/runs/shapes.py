@@ -8,11 +8,13 @@ from typing import Annotated, TypedDict
 
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
-from langgraph.config import get_stream_writer
+from langgraph.config import get_store, get_stream_writer
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.managed import RemainingSteps
 from langgraph.runtime import Runtime
-from langgraph.types import interrupt
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Send, interrupt
 
 from amaze import AmazeGraph, current_call, remote, remote_node
 from tests.runs.stage import reach, reach_blocking
@@ -20,6 +22,10 @@ from tests.runs.stage import reach, reach_blocking
 
 class State(TypedDict):
     log: Annotated[list, operator.add]
+
+
+class Counted(State):
+    remaining_steps: RemainingSteps
 
 
 def step(name):
@@ -56,6 +62,19 @@ async def far_asks(state: State):
     answer = interrupt("far?")
     await reach("far_asks")
     return {"log": [f"far: {answer}", f"again: {interrupt('again?')}"]}
+
+
+@remote_node("parts")
+async def far_counts(state: Counted):
+    await reach("far_counts")
+    return {"log": ["counted"]}
+
+
+@remote_node("parts")
+async def far_stores(state: State):
+    await reach("far_stores")
+    await get_store().aput(("notes",), "1", {})
+    return {"log": ["stored"]}
 
 
 def _model():
@@ -126,6 +145,29 @@ def nested(saver, remote):
     return _sequence(False, ("inner", inner)).compile(saver)
 
 
+def nested_far(saver, remote):
+    inner = _sequence(remote, ("ask", asking("ask")), far).compile()
+    return _sequence(False, ("inner", inner)).compile(saver)
+
+
+def counting(saver, remote):
+    return _sequence(remote, ("first", step("first")), far_counts, state=Counted).compile(saver)
+
+
+def storing(saver, remote):
+    builder = _sequence(remote, far_stores, ("last", step("last")))
+    return builder.compile(saver, store=InMemoryStore())
+
+
+def fan_out(saver, remote):
+    async def each(name):
+        return await step(name)({})
+
+    builder = StateGraph(State).add_node(each)
+    builder.add_conditional_edges(START, lambda _: [Send("each", "quick"), Send("each", "slow")])
+    return builder.compile(saver)
+
+
 def nested_breakpoint(saver, remote):
     inner = _sequence(False, ("one", step("one")), ("two", step("two")))
     return _sequence(False, ("inner", inner.compile(interrupt_before=["two"]))).compile(saver)
@@ -144,6 +186,10 @@ def two_calls(saver, remote):
         return {"log": found}
 
     return _sequence(False, ("both", both)).compile(saver)
+
+
+def nested_calls(saver, remote):
+    return _sequence(False, ("inner", two_calls(None, remote))).compile(saver)
 
 
 def functional(saver, remote):
@@ -217,4 +263,5 @@ def agent(saver, remote):
 ALL = [
     *(chain, questions, far_questions, parallel_questions, nested, nested_breakpoint),
     *(two_calls, functional, endless, talk, act),
+    *(nested_far, counting, storing, fan_out, nested_calls),
 ]

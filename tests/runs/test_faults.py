@@ -1,5 +1,6 @@
 """What a run does when its worker is stopped or keeps dying, and when Redis fails."""
 
+import asyncio
 import signal
 import threading
 
@@ -10,6 +11,7 @@ from amaze import BrokerUnavailable, WorkerLost, admin, get_run, start_run
 from amaze.errors import EventsLost, RunNotFound
 from amaze.protocol import keys
 from amaze.redis import scripts
+from amaze.runs import threads
 from tests.faults.journal import until
 from tests.runs.fleet import PARTS, PATIENCE, data_of, new_fleet
 
@@ -39,17 +41,23 @@ def client(fleet):
         yield client
 
 
-def held(fleet, graph_id, gate, input=START):
+def held(fleet, graph_id, gate, input=START, **options):
     stage = fleet.stage()
-    run = start_run(graph_id, input, stage.config(gates=[gate]), stream_mode="custom")
+    run = start_run(graph_id, input, stage.config(gates=[gate]), stream_mode="custom", **options)
     until(lambda: gate in stage.notes)
     return run, stage
 
 
 @pytest.mark.parametrize("pool", [None, "prefork"])
 def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
-    graphs = ["chain", "chain-sync", "two_calls", *["agent"] * (pool is None)]
-    leaving = fleet.worker(graphs, pool=pool, concurrency=1)
+    graphs = ["chain", "chain-sync", "two_calls", "nested_calls", "storing"]
+    graphs += ["agent"] * (pool is None)
+    leaving = fleet.worker([*graphs, "parts.far_stores"], pool=pool, concurrency=1)
+    in_own_call, own = held(fleet, "storing", "far_stores")
+    swallowing = {
+        graph_id: held(fleet, graph_id, "look up b", durability="exit")
+        for graph_id in ("two_calls", "nested_calls")
+    }
     in_local, local = held(fleet, "chain", "first")
     in_remote, remote = held(fleet, "chain-sync", "far 1")
     in_second, second = held(fleet, "two_calls", "look up b")
@@ -58,8 +66,9 @@ def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
 
     leaving.send_signal(signal.SIGTERM)
     until(lambda: {run.status() for run in (in_remote, in_second, to_cancel)} == {"queued"})
-    assert in_local.status() == "running"
+    assert in_local.status() == in_own_call.status() == "running"
     local.open("first")
+    own.open("far_stores")
     assert leaving.wait(PATIENCE) == 0
     assert "The sync graph was closed." in leaving.log
 
@@ -76,6 +85,11 @@ def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
         in_agent[1].open("spell")
         assert in_agent[0].result(PATIENCE)["messages"][-1].text == "A"
         assert in_agent[1].notes == ["spell"]
+    assert in_own_call.result(PATIENCE) == {"log": ["start", "stored", "last"]}
+    assert own.notes == ["far_stores", "last"]
+    for run, stage in swallowing.values():
+        stage.open("look up b")
+        assert run.result(PATIENCE)["log"][-2:] == ["A", "B"]
     second.open("look up b")
     assert in_second.result(PATIENCE) == {"log": ["start", "A", "B"]}
     assert second.notes == ["look up a", "look up b"]
@@ -148,6 +162,38 @@ def test_readers_and_runs_go_on_over_a_restart_of_redis(fleet):
     assert waiting.result(PATIENCE) == {"log": WHOLE["log"] * 2}
 
 
+def lose_events(client, run, *, after):
+    """Takes the stream back to its first events, as a failover does."""
+    events = keys.DURABLE_EVENTS + run.id
+    kept = client.xrange(events, count=after)
+    with client.pipeline() as together:
+        together.delete(events).hset(keys.DURABLE + run.id, "last", f"1-{after}")
+        for id, fields in kept:
+            together.xadd(events, fields, id)
+        together.execute()
+
+
+def replayed(client, run, stage, gate):
+    """Lets a held run end, and takes Redis back to before its claim. Its checkpoints stay."""
+    record, call = (client.hgetall(prefix + run.id) for prefix in (keys.DURABLE, keys.CALL))
+    stage.open(gate)
+    run.result(PATIENCE)
+    for name in (b"claim", b"last", b"bytes"):
+        record.pop(name, None)
+    with client.pipeline() as together:
+        together.delete(keys.DURABLE + run.id, keys.DURABLE_EVENTS + run.id)
+        together.hset(keys.DURABLE + run.id, mapping=record | {b"status": "queued"})
+        together.hset(keys.CALL + run.id, mapping=call | {b"state": "queued"})
+        together.lpush(keys.queue_list(run.graph_id, 3), call[b"message"]).execute()
+    return run
+
+
+def events_after_the_gap(run):
+    with pytest.raises(EventsLost, match="lost events") as raised:
+        list(run.stream())
+    return list(run.stream(after=str(raised.value).split("after='")[1].split("'")[0]))
+
+
 def test_what_redis_loses_or_refuses_is_mended_or_named(fleet, client):
     # A worker pops the message and dies, and an hour passes.
     lost = start_run("act", START)
@@ -155,7 +201,7 @@ def test_what_redis_loses_or_refuses_is_mended_or_named(fleet, client):
     client.delete(keys.queue_list("act", 3), keys.QUEUES)
     revoked = start_run("act", START)
     scripts.REVOKE.evaluate(client, revoked.id, "0")
-    fleet.worker(["act"], env={"AMAZE_DURABLE_MB": "64"})
+    fleet.worker(["act", "chain"], env={"AMAZE_DURABLE_MB": "64"})
     assert lost.result(PATIENCE) == {"log": ["start", "acted"]}
     assert revoked.status() == "cancelled"
 
@@ -171,12 +217,7 @@ def test_what_redis_loses_or_refuses_is_mended_or_named(fleet, client):
     for size in (1, 100_000):
         run, stage = held(fleet, "act", "half", {"log": [("write", 6, size)]})
         until(lambda run=run: client.xlen(keys.DURABLE_EVENTS + run.id) == 4)
-        kept = client.xrange(keys.DURABLE_EVENTS + run.id, count=2)
-        with client.pipeline() as together:
-            together.delete(keys.DURABLE_EVENTS + run.id).hset(keys.DURABLE + run.id, "last", "1-2")
-            for id, fields in kept:
-                together.xadd(keys.DURABLE_EVENTS + run.id, fields, id)
-            together.execute()
+        lose_events(client, run, after=2)
         stage.open("half")
         if size == 1:
             assert [number for number, _ in data_of(run, "custom")] == list(range(6))
@@ -184,6 +225,19 @@ def test_what_redis_loses_or_refuses_is_mended_or_named(fleet, client):
             with pytest.raises(EventsLost, match="lost events"):
                 data_of(run, "custom")
         assert run.result(PATIENCE)["log"][-1] == "acted"
+
+    # No later event shows the gap.
+    run, stage = held(fleet, "act", "half", {"log": [("write", 2, 100_000)]})
+    until(lambda: client.xlen(keys.DURABLE_EVENTS + run.id) == 2)
+    lose_events(client, run, after=1)
+    stage.open("half")
+    assert events_after_the_gap(run) == []
+
+    # It loses all since the claim, and the run's first attempt begins again.
+    run = replayed(client, *held(fleet, "act", "act", {"log": [("write", 2, 1)]}), "act")
+    assert (run.result(PATIENCE)["log"][1:], events_after_the_gap(run)) == (["acted"], [])
+    run = replayed(client, *held(fleet, "chain", "first", interrupt_before=["far"]), "first")
+    assert (run.result(PATIENCE), run.status()) == ({"log": ["start", "first"]}, "interrupted")
 
     quiet, its_stage = held(fleet, "act", "act")
     streaming, stage = held(fleet, "act", "half", {"log": [("write", 6, 1)]})
@@ -203,7 +257,12 @@ def test_what_redis_loses_or_refuses_is_mended_or_named(fleet, client):
 def test_finished_runs_expire_by_time_and_bytes_and_open_ones_never(fleet, client):
     env = {"AMAZE_DURABLE_MB": "1", "AMAZE_DURABLE_HOURS": "0.5", "AMAZE_DURABLE_SLOTS": "2"}
     fleet.worker(["act"], env=env)
-    going, stage = held(fleet, "act", "act")
+    # The open run has the id of one that has expired.
+    expired = start_run("act", START)
+    expired.result(PATIENCE)
+    client.delete(keys.DURABLE + expired.id, keys.DURABLE_EVENTS + expired.id)
+    going, stage = held(fleet, "act", "act", run_id=expired.id)
+    assert asyncio.run(threads.runs_of(expired.thread_id)) == []
     runs = [start_run("act", {"log": ["x" * 100_000]}) for _ in range(20)]
     runs[-1].result(PATIENCE)
 

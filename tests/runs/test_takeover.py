@@ -6,10 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pytest
+import redis
 from langgraph.errors import GraphRecursionError
 from langgraph.types import Command
 
 from amaze import astart_run
+from amaze.protocol import keys
 from chaos.postgres import new_database
 from tests.runs.fleet import PARTS, PATIENCE, data_of, new_fleet, plain
 from tests.runs.stage import Stage
@@ -60,15 +62,20 @@ STORIES = {
     "breakpoint after": Story("chain", START, options={"interrupt_after": ["first"]}),
     "breakpoint in a subgraph": Story("nested_breakpoint", START, after=(None,)),
     "recursion limit": Story("endless", START, config={"recursion_limit": 2}),
+    "fan-out": Story("fan_out", START),
     "durability async": Story("act", START, options={"durability": "async"}),
     "durability exit": Story("questions", UPDATE, (START,), options={"durability": "exit"}),
 }
+OTHER_STORIES = {"nested_far": Story("nested_far", YES, (START,))}
 GATES = {
     "input": "first",
     "chain": "far 1",
     "two_calls": "look up b",
     "remote resume": "far_asks",
     "second resume": "ask",
+    "counting": "far_counts",
+    "nested_far": "far 3",
+    "fan-out": "slow",
 }
 """For a story or a graph, the node in which its run is held."""
 
@@ -103,8 +110,19 @@ class Case:
         while not any(n == "stalled" or n in gates for n in self.stage.notes[self.noted :]):
             await asyncio.sleep(0.2)
 
+    async def wait_until_adopted(self):
+        """Or until its call runs again, which a test then reports."""
+        with redis.Redis.from_url(os.environ["AMAZE_BROKER_URL"], decode_responses=True) as client:
+            while self.stage.notes.count(*self.hold["gates"]) < 2 and not any(
+                client.hget(keys.CALL + call, "adopted")
+                for call in client.smembers(keys.DURABLE_CALLS + self.run.id)
+            ):
+                await asyncio.sleep(0.2)
+
     async def end(self):
         for gate in self.hold.get("gates", ()):
+            if gate == "far_asks":
+                await self.wait_until_adopted()
             self.stage.open(gate)
         self.results.append(await self._result(self.run))
         for input in self.story.after:
@@ -163,6 +181,13 @@ def comparable(value):
     return value
 
 
+def unmarked(chunk):
+    """Without LangGraph's mark on the update of a task that was saved before a resume."""
+    if isinstance(chunk, dict):
+        return {key: value for key, value in chunk.items() if key != "__metadata__"}
+    return chunk
+
+
 async def crash(fleet):
     plainly = {name: await told_plainly(story) for name, story in STORIES.items()}
     cases = {}
@@ -178,7 +203,7 @@ async def crash(fleet):
                     for stall in stalls
                 ]
         for name, gate in GATES.items():
-            story = STORIES.get(name) or Story(name, START)
+            story = STORIES.get(name) or OTHER_STORIES.get(name) or Story(name, START)
             cases[gate, suffix] = [
                 Case(story, story.graph + suffix, fleet.stage(), {"gates": [gate]})
             ]
@@ -233,6 +258,22 @@ def test_stream_lacks_nothing_and_repeats_only_after_a_retry_event(crashed, name
             assert set(wanted) <= set(got), about
 
 
+def test_reader_that_drops_what_a_retry_event_names_has_each_tasks_events_once(crashed, held_at):
+    for case in (held_at("slow"), *every_case(crashed, "fan-out")):
+        kept = []
+        for event in case.run.stream():
+            if event.mode != "retry":
+                kept.append(event)
+            elif mode := event.data["mode"]:
+                kept = [e for e in kept if (e.mode, e.source) != (mode, event.source)]
+            else:
+                kept = []
+        for mode in ("custom", "updates"):
+            wanted = [repr(data) for of, data in crashed[1]["fan-out"][1] if of == mode]
+            got = [repr(unmarked(event.data)) for event in kept if event.mode == mode]
+            assert sorted(got) == sorted(wanted), (case.graph_id, case.hold)
+
+
 def test_local_node_runs_again_after_an_event_that_says_so(held_at):
     case = held_at("first")
     assert case.results == [{"log": ["start", "first", "far", "last"]}]
@@ -251,6 +292,18 @@ def test_remote_call_is_adopted_and_its_chunks_arrive_once(held_at):
     assert case.stage.notes == ["first", "far 1", "far 3", "last"]
     assert data_of(case.run, "custom")[2:] == [f"far {number}" for number in range(6)]
     assert data_of(case.run, "retry") == []
+
+
+def test_call_is_adopted_though_its_remaining_steps_have_changed(held_at):
+    case = held_at("far_counts")
+    assert case.results == [{"log": ["start", "first", "counted"]}]
+    assert case.stage.notes == ["first", "far_counts"]
+
+
+def test_call_is_adopted_after_another_node_of_its_subgraph_took_the_answer(held_at):
+    case = held_at("far 3")
+    assert case.results == [{"log": ["start", "start", "ask: ['yes']", "far"]}]
+    assert case.stage.notes == ["ask", "far 1", "far 3"]
 
 
 def test_nodes_finished_call_is_adopted_too(held_at):
