@@ -16,7 +16,7 @@ from amaze import settings
 from amaze.errors import BrokerUnavailable, ConfigurationError, RunNotFound
 from amaze.protocol import keys
 from amaze.protocol.inbox import InboxKind, InboxMessage
-from amaze.protocol.run import OPEN, RunRecord, call_id
+from amaze.protocol.run import NO_EVENT, OPEN, RunRecord, call_id
 from amaze.redis import clients, connection, scripts
 from amaze.redis.client import BrokerClient
 from amaze.redis.periodic import Outage, PeriodicTask
@@ -112,7 +112,7 @@ class RunStore(PeriodicTask):
     async def last_event(self, run_id: str) -> str:
         """The id of the run's latest event, or 0-0."""
         last = await self._commands.execute("HGET", keys.DURABLE + call_id(run_id), "last")
-        return str(last.decode()) if last else "0-0"
+        return str(last.decode()) if last else NO_EVENT
 
     async def run(self, script: scripts.Script, *arguments: Argument) -> Any:
         return await self._commands.run(script, *arguments)

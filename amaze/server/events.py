@@ -85,18 +85,18 @@ class _Translator:
         # Without `client_modes`, the run is from `start_run`, whose `messages` are tuples.
         self._message_modes = only or run.record.options.client_modes or ["messages-tuple"]
         self.joins_chunks = "messages" in self._message_modes
-        self._messages: dict[str | None, dict[str | None, BaseMessage]] = {}
-        """What each node has streamed so far, by the message's id."""
+        self._messages: dict[str, dict[str | None, BaseMessage]] = {}
+        """What each task or call has streamed so far, by the message's id."""
 
     def parts(self, event: Event, attempt: int) -> Iterator[tuple[int, str, Any]]:
         """Each part's number, the name of its event, and its data."""
         name = "|".join((event.mode, *event.namespace))
         if event.mode == RETRY:
-            self._forget(**event.data)
+            self._forget(event.source, event.data["mode"])
             yield _WHOLE, "metadata", {"run_id": self._run_id, "attempt": attempt, **event.data}
         elif event.mode == "messages":
             if self.joins_chunks:
-                yield from self._joined(*event.data)
+                yield from self._joined(event.source, *event.data)
             if "messages-tuple" in self._message_modes:
                 yield _WHOLE, name, event.data
         elif not self._only or event.mode in self._only:
@@ -104,15 +104,17 @@ class _Translator:
                 _add_checkpoints(event.data)
             yield _WHOLE, name, event.data
 
-    def _forget(self, node: str | None, mode: str | None, **_: Any) -> None:
-        """A node that runs again begins its messages anew. Those of adopted calls go on."""
+    def _forget(self, source: str, mode: str | None) -> None:
+        """A task that runs again begins its messages anew. Those of adopted calls go on."""
         if mode is None:
             self._messages.clear()
         elif mode == "messages":
-            self._messages.pop(node, None)
+            self._messages.pop(source, None)
 
-    def _joined(self, message: BaseMessage, metadata: Any) -> Iterator[tuple[int, str, Any]]:
-        messages = self._messages.setdefault(metadata.get("langgraph_node"), {})
+    def _joined(
+        self, source: str, message: BaseMessage, metadata: Any
+    ) -> Iterator[tuple[int, str, Any]]:
+        messages = self._messages.setdefault(source, {})
         if (earlier := messages.get(message.id)) is None:
             yield 1, "messages/metadata", {message.id: {"metadata": metadata}}
         if not isinstance(message, BaseMessageChunk):
