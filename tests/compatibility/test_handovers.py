@@ -96,8 +96,8 @@ def test_calls_of_both_drivers_are_taken_over(cluster, sides, name, dying, survi
     runs = [side.driver.start(invoke, "on_spare", nodes.gated, name) for side in sides.values()]
     firsts = [signals.receive(f"{name} started") for _ in runs]
 
-    doomed.kill()
     successor = sides[surviving].version.start_worker(cluster, queues)
+    doomed.kill()
     for _ in runs:
         signals.send(f"{name} go 2")
 
