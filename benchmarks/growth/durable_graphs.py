@@ -48,5 +48,7 @@ def _serve(saver: str) -> None:
     remote_graph(lambda: opened(saver, os.environ[variable_of(saver)]), graph_id=saver)
 
 
+# Every study's worker imports this package, and only this study's has the databases.
 for _saver in SAVERS:
-    _serve(_saver)
+    if variable_of(_saver) in os.environ:
+        _serve(_saver)
