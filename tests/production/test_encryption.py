@@ -353,7 +353,11 @@ def test_value_that_version_1_sealed_still_opens():
     assert Keyring([bytes(range(32))]).open(sealed, ("outcome", "g.n", "call", 1)) == b"value"
 
 
-@pytest.mark.parametrize("keys", [KEY[:-1], f"{KEY},", f"{KEY} {KEY}", "Plain", "+" * 43])
+@pytest.mark.parametrize(
+    "keys",
+    [KEY[:-1], f"{KEY},", f"{KEY} {KEY}", "Plain", "+" * 43],
+    ids=["short", "last comma", "no comma", "capital", "other alphabet"],
+)
 def test_malformed_keys_are_refused_without_being_shown(use, keys):
     use(keys)
 

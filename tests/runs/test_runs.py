@@ -1,6 +1,7 @@
 """A durable run's result and events are what plain LangGraph returns and streams."""
 
 import asyncio
+import contextlib
 import threading
 import uuid
 from datetime import UTC, datetime
@@ -209,7 +210,12 @@ async def test_readers_leave_and_come_back_on_shared_connections(fleet, stage):
 
 
 def test_cursor_that_was_trimmed_away_is_an_error(stage):
-    run = start_run("act", {"log": [("write", 60, 50_000)]}, stage.config(), stream_mode="custom")
+    input, config = {"log": [("write", 60, 50_000)]}, stage.config(gates=["half"])
+    run = start_run("act", input, config, stream_mode="custom")
+    # The latest batch is never trimmed, so the events must come in at least two.
+    with contextlib.suppress(EventsLost):
+        next(run.stream())
+    stage.open("half")
     run.result(PATIENCE)
     with pytest.raises(EventsLost, match="trimmed") as raised:
         next(run.stream())
