@@ -73,10 +73,11 @@ class Records:
 
     def run(self, run_id: str) -> Run | None:
         """From the run log, or else from a durable run's own record."""
-        if run := self.runs.get(run_id):
-            return run
-        durable = self.durable.get([run_id]).get(run_id)
-        return durable.as_logged() if durable else None
+        run, durable = self.runs.get(run_id), self.durable.get([run_id]).get(run_id)
+        # The log outlasts a durable run's record, so it may hold an earlier run with this id.
+        if durable and (not run or (run.ended_at and run.ended_at < durable.created_at)):
+            return durable.as_logged()
+        return run
 
     def now(self) -> float:
         """By Redis's clock, as all the records' times are."""

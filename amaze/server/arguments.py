@@ -113,7 +113,8 @@ def as_data(value: Any, graph: Graph) -> Any:
 
 def _is_mark(key: str, item: dict[str, Any]) -> bool:
     if key == "lc":
-        return "type" in item
+        # A reducer could join this object with a later one that brings the class's name.
+        return item["lc"] in (1, 2)
     return key.startswith("__") and key.endswith("__") and key != "__overwrite__"
 
 

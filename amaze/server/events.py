@@ -5,7 +5,12 @@ from collections.abc import AsyncIterator, Collection, Iterator
 from typing import Any, NamedTuple, Self
 
 from fastapi import HTTPException
-from langchain_core.messages import BaseMessage, BaseMessageChunk, message_chunk_to_message
+from langchain_core.messages import (
+    BaseMessage,
+    BaseMessageChunk,
+    message_chunk_to_message,
+    messages_from_dict,
+)
 
 from amaze.errors import AmazeGraphError, BrokerUnavailable
 from amaze.protocol.run import RETRY, Event
@@ -112,8 +117,10 @@ class _Translator:
             self._messages.pop(source, None)
 
     def _joined(
-        self, source: str, message: BaseMessage, metadata: Any
+        self, source: str, message: BaseMessage | dict[str, Any], metadata: Any
     ) -> Iterator[tuple[int, str, Any]]:
+        if isinstance(message, dict):  # A RemoteGraph in the served graph passes on plain JSON.
+            (message,) = messages_from_dict([{"type": message["type"], "data": message}])
         messages = self._messages.setdefault(source, {})
         if (earlier := messages.get(message.id)) is None:
             yield 1, "messages/metadata", {message.id: {"metadata": metadata}}

@@ -163,3 +163,12 @@ async def _writer_of(graphs: ServedGraphs, thread_id: str) -> str:
 def _saver_of(graph: Graph) -> BaseCheckpointSaver[Any]:
     assert isinstance(graph.checkpointer, BaseCheckpointSaver)
     return graph.checkpointer
+
+
+async def check_checkpoint(graph: Graph, config: RunnableConfig) -> None:
+    """LangGraph takes an unknown checkpoint for an empty one, which would reset the thread."""
+    at = config["configurable"]
+    if (checkpoint_id := at.get("checkpoint_id")) and not at.get("checkpoint_ns"):
+        root = {"thread_id": at["thread_id"], "checkpoint_ns": "", "checkpoint_id": checkpoint_id}
+        if not await _saver_of(graph).aget_tuple({"configurable": root}):
+            raise HTTPException(404, f"The thread has no checkpoint {checkpoint_id!r}.")

@@ -107,9 +107,13 @@ def of_durable_run(
         found[lost.number] = Attempt(state, lost.worker, began, seconds)
     if record and (claim := record.claim):
         found[claim.number] = Attempt("running", claim.worker, claim.began, now - claim.began)
-    # The first claim comes a moment before the run's start in the log.
-    attempts = (found[number] for number in sorted(found))
-    return [each._replace(began=max(each.began or 0, run.started_at)) for each in attempts]
+    return [_from(run.started_at, found[number]) for number in sorted(found)]
+
+
+def _from(start: float, attempt: Attempt) -> Attempt:
+    """A claim comes a moment before its start in the log, unless it died before it could log."""
+    began = attempt.began or 0
+    return attempt._replace(began=start) if began < start <= began + attempt.seconds else attempt
 
 
 def with_cuts(events: list[admin.Event], run_attempts: list[Attempt]) -> list[admin.Event]:

@@ -310,7 +310,9 @@ def test_run_that_is_handed_over_to_another_first_key_adopts_its_call_and_stream
     monkeypatch.setenv("AMAZE_NAMESPACE", "rotating")
     monkeypatch.setenv("JOURNAL", str(rig.journal.directory))
     use(KEY, NEXT_KEY)
-    old = cluster.start_worker(MODULE)
+    # A stopping worker would finish a call of its own before it handed the run over.
+    narrator = cluster.start_worker(MODULE, queues="rotating.narrates")
+    old = cluster.start_worker(MODULE, queues="rotating")
     run = start_run("rotating", {"text": ""}, stream_mode="custom")
     assert next(run.stream()).data == "before"
     (call,) = {*rig.redis.keys("rotating:amaze:call:*")} - {
@@ -325,7 +327,7 @@ def test_run_that_is_handed_over_to_another_first_key_adopts_its_call_and_stream
 
     assert [event.data for event in run.stream()] == ["before", "after"]
     assert len(rig.journal.entries("start")) == 1
-    assert (old.wait(60), new.stop()) == (0, 0)
+    assert (old.wait(60), new.stop(), narrator.stop()) == (0, 0, 0)
 
 
 @settings(max_examples=50, derandomize=True, deadline=None)

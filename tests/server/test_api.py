@@ -246,6 +246,7 @@ def test_thread_id_is_stored_as_text_and_a_second_creation_keeps_the_first(clien
 def test_request_builds_no_class_and_sets_no_private_key(client, thread):
     envelopes = [
         {"lc": 1, "type": "constructor", "id": ["langchain", "schema", "messages", "HumanMessage"]},
+        {"lc": 2},
         {"lc": 2, "type": "constructor", "id": ["pathlib", "Path"], "args": ["x"]},
     ]
     private = ["__pregel_task_id", "__pregel_durability", "amaze_run_id", "langgraph_auth_user"]
@@ -317,6 +318,10 @@ def test_malformed_request_gets_a_4xx_with_its_cause(http, client, thread):
             assert http.post(path, content=body).status_code == 422, (path, body[:30])
         assert http.post(path, content=iter([b" " * 2**19] * 3)).status_code == 413
     cases = [
+        (404, "no checkpoint", f"POST {t}/state", {"values": IN, "checkpoint_id": run}),
+        (404, "no checkpoint", f"POST {t}/runs", {"assistant_id": "steps", "checkpoint_id": run}),
+        (422, "empty part", f"POST {t}/history", {"metadata": {".": 1}}),
+        (422, "without 'debug'", f"GET {r}/stream?stream_mode=debug", None),
         (422, "missing", "POST /runs", {"assistant_id": "missing"}),
         (
             422,

@@ -88,6 +88,10 @@ async def join(request: Request, graphs: Graphs, run_id: PathId) -> Response:
 @router.get("/threads/{thread_id}/runs/{run_id}/stream")
 async def join_stream(request: Request, graphs: Graphs, run_id: PathId) -> Response:
     query, run = requests.JoinStream.of_query(request), await _find(request, graphs, run_id)
+    recorded = run.record.options.stream_mode
+    for mode in query.stream_mode:
+        if recorded is not None and mode.removesuffix("-tuple") not in recorded:
+            raise HTTPException(422, f"stream_mode: the run was started without {mode!r}.")
     last = await aask(None, lambda store: store.last_event(run.id))
     if cursor := request.headers.get("last-event-id") or query.last_event_id:
         after = Place.parse(cursor)
@@ -125,6 +129,7 @@ async def _start(request: Request, graphs: ServedGraphs) -> tuple[Run, bool]:
     graph = await graphs.get(graph_id)
     input, context = arguments.input_of(body, graph), arguments.context_of(body, graph)
     config = arguments.config_of(body, thread_id, thread.record.metadata if thread else {}, run_id)
+    await threads.check_checkpoint(graph, config)
     if not (thread or is_temporary):
         await records.create(thread_id, arguments.public(body.config.metadata | body.metadata))
     options = arguments.options_of(body, is_temporary=is_temporary)

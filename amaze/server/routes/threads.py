@@ -103,6 +103,7 @@ async def update_state(request: Request, graphs: Graphs, thread_id: PathId) -> R
         raise ThreadBusy(f"The thread {thread_id!r} has a run. Wait for it, or cancel it.")
     config = thread.config(**body.coordinates(thread_id))
     config["metadata"] = {"graph_id": thread.graph_id}
+    await threads.check_checkpoint(graph, config)
     with _blaming_the_request():
         saved = await graph.aupdate_state(
             config, arguments.as_data(body.values, graph), body.as_node
@@ -124,6 +125,8 @@ async def get_history(request: Request, graphs: Graphs, thread_id: PathId) -> Re
     thread = await threads.get(graphs, thread_id)
     if not (graph := await thread.graph()):
         return Json([])
+    if any("" in key.split(".") for key in query.metadata):
+        raise HTTPException(422, "metadata: a key has an empty part.")
     before = query.before.coordinates(thread_id)
     history = graph.aget_state_history(
         thread.config(**query.coordinates(thread_id)),
@@ -194,6 +197,7 @@ def _blaming_the_request() -> Iterator[None]:
     except (
         InvalidUpdateError,
         ValueError,
+        ArithmeticError,
         TypeError,
         LookupError,
         AttributeError,

@@ -24,8 +24,15 @@ def prepare(sender: Any, **_: object) -> None:
         sender.set_default()
         sender.serves_flower = True
         logging.getLogger("flower.inspector").addFilter(_is_news)
-        if not (options.basic_auth or options.auth or os.environ.get("FLOWER_UNAUTHENTICATED_API")):
+        if not (options.basic_auth or options.auth or _is_meant_to_be_open()):
             _guard_as_the_dashboard(options.address, options.url_prefix)
+
+
+def _is_meant_to_be_open() -> bool:
+    from flower.utils import strtobool
+
+    is_asked_for = strtobool(os.environ.get("FLOWER_UNAUTHENTICATED_API") or "false")
+    return bool(is_asked_for) and not os.environ.get("AMAZE_DASHBOARD_TOKEN", "").strip()
 
 
 def _is_news(record: logging.LogRecord) -> bool:
