@@ -6,13 +6,16 @@ IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 1
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python; do \
 	$$python $(IS_SUPPORTED) 2>/dev/null && echo $$python && exit; done; echo python3)
 
-.PHONY: demo test lint conformance chaos bench lock
+.PHONY: demo test test-all lint conformance chaos bench lock
 
 demo: .venv/.runtime
 	@$(BIN)/amaze demo
 
 # The tests mostly wait for processes, so several at once pay even on two cores.
 test: .venv/.dev
+	$(BIN)/python -m pytest --numprocesses=5 --dist=loadfile -m "not slow" $(ARGS)
+
+test-all: .venv/.dev
 	$(BIN)/python -m pytest --numprocesses=5 --dist=loadfile $(ARGS)
 
 lint: .venv/.dev

@@ -12,6 +12,8 @@ import pytest
 
 from tests.acceptance.command import CELERY, free_port
 
+pytestmark = pytest.mark.slow
+
 CHECKOUT = Path(__file__).parents[2]
 NAMES = ("broker", "dashboard", "workers")
 

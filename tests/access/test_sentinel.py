@@ -10,6 +10,8 @@ from tests.access.commands import ASYNC_RESULT, inspect
 from tests.access.nodes import graph_of
 from tests.access.servers import PASSWORD, QUOTED
 
+pytestmark = pytest.mark.slow
+
 SENTINEL_PASSWORD = "sesame-2"
 
 

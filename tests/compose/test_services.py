@@ -12,6 +12,8 @@ from tests.acceptance.command import wait_for
 from tests.compose.stack import Stack
 from tests.observing.receivers import Otlp
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "amazegraph"
 
 

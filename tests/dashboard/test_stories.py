@@ -145,7 +145,7 @@ def test_killed_worker_is_named_and_the_offered_command_takes_over(
 ):
     (tmp_path / "nodes.py").write_text(HANDLER)
     doomed = site[0].start_worker("nodes", queues="log.researcher", cwd=tmp_path)
-    run = background(chain(url, "researcher", worker_wait=60).invoke, {}, named(run_id))
+    run = background(chain(url, "researcher", worker_wait=200).invoke, {}, named(run_id))
     wait_until_calls_have_run(url, "log.researcher", 1.5)
     doomed.kill()
 

@@ -14,6 +14,8 @@ from amaze.local.cluster import _free_port
 from amaze.local.process import Process
 from tests.docs import pages
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = ("quick-start", "agents", "production", "durable-runs", "durable-threads")
 
 

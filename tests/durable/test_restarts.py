@@ -5,11 +5,14 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 from langgraph.types import Command
 
 from amaze import redis_checkpointer
 from amaze.testing import Cluster
 from tests.durable.nodes import order_graph
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager

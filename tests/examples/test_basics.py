@@ -3,8 +3,11 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.examples.conftest import EXAMPLES
+
+pytestmark = pytest.mark.slow
 
 
 def test_quick_start_uses_a_worker_of_its_own_and_ends_it(run_alone):

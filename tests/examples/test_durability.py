@@ -1,5 +1,9 @@
 import re
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 def test_multi_turn_remembers_each_thread_apart(run):
     assert run("multi_turn") == ["home: tea", "office: paper", "home: tea, honey"]

@@ -7,6 +7,8 @@ from amaze import RemoteNodeNotRegistered, admin
 from tests.faults.journal import until
 from tests.faults.rig import Run
 
+pytestmark = pytest.mark.slow
+
 
 def dismiss(rig, worker):
     def listed():

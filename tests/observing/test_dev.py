@@ -13,6 +13,8 @@ from amaze.redis import clients
 from tests.acceptance.command import AMAZE, Command, free_port, wait_for
 from tests.docs import pages
 
+pytestmark = pytest.mark.slow
+
 HANDLER = """
 from amaze import remote_node
 

@@ -130,12 +130,14 @@ def test_applications_own_provider_gets_the_spans(worker, drive, otlp):
     assert not warnings
 
 
+@pytest.mark.slow
 def test_prefork_worker_joins_the_trace_without_a_run_log(cluster, drive, otlp):
     cluster.start_worker(MODULE, queues="fork.echo", pool="prefork", concurrency=1, env=otlp.env)
     drive("once", "fork", "echo", AMAZE_RUN_LOG="off", **otlp.env)
     assert otlp.paths(trace_of(otlp, "fork-once", 5)) == call_of("fork", "echo")
 
 
+@pytest.mark.slow
 def test_endpoint_without_the_extra_gives_one_warning(worker, drive, otlp):
     _, warnings = drive("without_extra", "g", **otlp.env)
     (line,) = warnings.splitlines()

@@ -85,6 +85,7 @@ def test_values_that_differ_only_in_type_are_different_questions(url):
     assert len({graph.invoke({"question": each})["stamp"] for each in questions}) == len(questions)
 
 
+@pytest.mark.slow
 def test_equal_question_hits_from_another_process_whatever_its_order_of_sets(url):
     program = (
         "from tests.records.test_cache import graph_of; "

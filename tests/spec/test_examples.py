@@ -16,6 +16,8 @@ from amaze.local.process import Process
 from tests.spec.stand_in import StandIn
 from tests.spec.workspace import EXAMPLES, Workspace
 
+pytestmark = pytest.mark.slow
+
 NAMES = sorted(path.parent.name for path in EXAMPLES.glob("*/agent.yaml"))
 
 

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 TEAM = """
 graph: {state_fields: {messages: "List[BaseMessage]", next: str}}
 nodes:
