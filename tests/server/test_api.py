@@ -258,7 +258,7 @@ def test_request_builds_no_class_and_sets_no_private_key(client, thread):
     )
 
     *echoed, seen = result["trail"]
-    assert (echoed, seen["kinds"]) == (envelopes, ["dict", "dict"])
+    assert (echoed, seen["kinds"]) == (envelopes, ["dict"] * 3)
     assert (seen["configurable"]["own"], seen["metadata"]["own"]) == ("ok", "ok")
     assert "forged" not in str([seen, client.threads.get_history(thread)])
     for envelope in envelopes:
