@@ -15,6 +15,7 @@ from amaze import current_call
 
 POLL = 0.05
 
+_ADDRESS = ("thread_id", "checkpoint_ns", "checkpoint_id")
 _writes = defaultdict(itertools.count)
 
 
@@ -77,7 +78,8 @@ class Stalling:
     """Makes a saver's writes hang in a run's first attempt.
 
     A run's `stall` is a word and a number. All writes `from` that one hang, or `only` that one
-    while later ones overtake it, or it hangs `after` it has been saved.
+    while later ones overtake it, or it hangs `after` it has been saved. A `late` one hangs with
+    all that follow, and is saved just after the next attempt has first read its namespace.
     """
 
     async def _awrite(self, write, config, *args):
@@ -85,12 +87,26 @@ class Stalling:
         if "stall" not in entries or current_call().attempt > 1:
             return await write(config, *args)
         (how, nth), number = entries["stall"], next(_writes[entries["stage"]])
-        if number < nth or (number > nth and how != "from"):
+        if number < nth or (number > nth and how not in ("from", "late")):
             return await write(config, *args)
         if how == "after":
             await write(config, *args)
+        elif how == "late" and number == nth:
+            where = {name: entries.get(name) for name in _ADDRESS}
+            _, packed = self.serde.dumps_typed([write.__name__, where, args])
+            Path(entries["stage"], "late").write_bytes(packed)
         Stage(entries["stage"]).note("stalled")
         return await asyncio.Event().wait()
+
+    async def aget_tuple(self, config):
+        entries, saved = config["configurable"], await super().aget_tuple(config)
+        late = Path(entries.get("stage", "/nowhere"), "late")
+        if late.exists() and current_call().attempt > 1:
+            method, where, args = self.serde.loads_typed(("msgpack", late.read_bytes()))
+            if where["checkpoint_ns"] == entries.get("checkpoint_ns"):
+                late.unlink()
+                await getattr(super(), method)({"configurable": where}, *args)
+        return saved
 
     async def aput(self, config, checkpoint, metadata, new_versions):
         return await self._awrite(super().aput, config, checkpoint, metadata, new_versions)

@@ -66,6 +66,8 @@ STORIES = {
     "durability async": Story("act", START, options={"durability": "async"}),
     "durability exit": Story("questions", UPDATE, (START,), options={"durability": "exit"}),
 }
+LATE_WRITES = ("resume", "second resume", "resume in a subgraph")
+"""The stories in which a write of the dead worker also lands while the next one takes over."""
 OTHER_STORIES = {"nested_far": Story("nested_far", YES, (START,))}
 GATES = {
     "input": "first",
@@ -195,6 +197,7 @@ async def crash(fleet):
         for place, (name, story) in enumerate(STORIES.items()):
             writes = plainly[name][2]
             ways = ("from", "only") if EVERY_WRITE or (suffix and place < 2) else ("from",)
+            ways += ("late",) if name in LATE_WRITES else ()
             stalls = [(how, nth) for how in ways for nth in range(writes)]
             stalls.append(("after", writes - 1))
             if suffix or EVERY_WRITE or place < 2:

@@ -145,7 +145,7 @@ class RunExecution(SaverListener):
             stream.announce_breakpoint()
             return _output(graph, state.values)
 
-        self._saver.read_ahead = plan.read_ahead
+        self._saver.read_ahead = takeover.reads
         saver = self._saver.around(graph.checkpointer)  # type: ignore[arg-type]
         configurable = plan.config["configurable"] | stream.entries()
         run_config: RunnableConfig = {

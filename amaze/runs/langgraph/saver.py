@@ -15,6 +15,8 @@ from amaze.driver.events import run_blocking
 from amaze.runs.events import EventWriter
 
 Writes = Sequence[tuple[str, Any]]
+Reads = dict[tuple[str, str], dict[str | None, CheckpointTuple | None]]
+"""By thread and namespace, then by a checkpoint's id, or None for the latest."""
 
 
 class SaverListener:
@@ -41,8 +43,8 @@ class RunSaver:
     """The sync methods, for sync subgraphs, never wait for the event loop: they may block it."""
 
     def __init__(self, events: EventWriter, listeners: Sequence[SaverListener]) -> None:
-        self.read_ahead: list[CheckpointTuple | None] = []
-        """What LangGraph's first read would find, if that is known."""
+        self.read_ahead: Reads = {}
+        """What LangGraph's first read of a namespace is to find, whatever was saved since."""
         self._events = events
         self._listeners = listeners
         self._under_way: set[Future[None]] = set()
@@ -57,12 +59,12 @@ class RunSaver:
 
     def _methods(self, saver: Saver) -> dict[str, Any]:
         def get_tuple(config: RunnableConfig) -> CheckpointTuple | None:
-            known = self.read_ahead
-            return self._read(config, known.pop() if known else saver.get_tuple(config))
+            known = self._take_read_ahead(config)
+            return self._read(config, known[0] if known else saver.get_tuple(config))
 
         async def aget_tuple(config: RunnableConfig) -> CheckpointTuple | None:
-            known = self.read_ahead
-            return self._read(config, known.pop() if known else await saver.aget_tuple(config))
+            known = self._take_read_ahead(config)
+            return self._read(config, known[0] if known else await saver.aget_tuple(config))
 
         return {
             "get_tuple": get_tuple,
@@ -72,6 +74,12 @@ class RunSaver:
             "put_writes": _sync(self._put_writes, saver.put_writes),
             "aput_writes": _async(self._put_writes, saver.aput_writes),
         }
+
+    def _take_read_ahead(self, config: RunnableConfig) -> list[CheckpointTuple | None]:
+        where = config["configurable"]
+        known = self.read_ahead.pop((str(where.get("thread_id")), namespace_in(config)), {})
+        wanted = where.get("checkpoint_id") or None
+        return [known[wanted]] if wanted in known else []
 
     def _read(
         self, config: RunnableConfig, saved: CheckpointTuple | None

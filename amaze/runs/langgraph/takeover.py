@@ -25,7 +25,7 @@ from langgraph.types import Command
 from amaze.driver.checkpoints.saver_view import Saver
 from amaze.runs.events import EventWriter
 from amaze.runs.graphs import Graph
-from amaze.runs.langgraph.saver import SaverListener, Writes, namespace_in
+from amaze.runs.langgraph.saver import Reads, SaverListener, Writes, namespace_in
 
 STAMP = "amaze_run"
 """In a checkpoint's metadata: the run's key, the step of its limit, and its last event's id."""
@@ -38,7 +38,6 @@ _ADDRESS = ("checkpoint_id", "checkpoint_map")
 class Plan(NamedTuple):
     input: Any
     config: RunnableConfig
-    read_ahead: list[CheckpointTuple | None]
     starts_over: bool
     """Nothing that an earlier attempt may have done is kept."""
 
@@ -53,6 +52,9 @@ class _Task(NamedTuple):
 
 class Takeover(SaverListener):
     def __init__(self, graph: Graph, key: str, events: EventWriter, notes: dict[str, str]) -> None:
+        self.reads: Reads = {}
+        """What the plan rests on. LangGraph must start from the same, as a lost attempt's last
+        write may land at any time."""
         self._graph = graph
         self._saver: Saver = graph._resolve_checkpointer({})  # type: ignore[assignment]
         self._key = key
@@ -77,26 +79,25 @@ class Takeover(SaverListener):
             self._events.go_on_after(last_event)
             self._check_limit(latest.metadata)
             at_head = {k: v for k, v in configurable.items() if k not in _ADDRESS}
-            return Plan(None, {**config, "configurable": at_head}, [latest], False)
+            return Plan(None, {**config, "configurable": at_head}, False)
 
         address = (configurable.get("checkpoint_map") or {}).get(
             "", configurable.get("checkpoint_id")
         )
         origin = await self._get(config, "", address) if address else latest
         self._last_step = (origin.metadata["step"] if origin else -2) + self._limit + 2
-        read_ahead = [] if address or configurable.get("checkpoint_ns") else [origin]
         # A new fork's tasks have new ids, like those of a new input.
         forks = bool(address) and getattr(input, "resume", None) is None
         if not (isinstance(input, Command) and origin):
-            return Plan(input, config, read_ahead, starts_over=forks or input is not None)
+            return Plan(input, config, starts_over=forks or input is not None)
         self._awaits_answers = input.resume is not None
         if _ORIGIN not in self._notes:
             self._events.note({_ORIGIN: str(_command_writes(origin))})
-            return Plan(input, config, read_ahead, False)
+            return Plan(input, config, False)
         self._goes_on = True
         lenient = {**configurable, CONFIG_KEY_STRICT_RESUME: False}
         rest = await self._rest_of(input, config, origin)
-        return Plan(rest, {**config, "configurable": lenient}, read_ahead, forks)
+        return Plan(rest, {**config, "configurable": lenient}, forks)
 
     async def _rest_of(
         self, command: Command[Any], config: RunnableConfig, origin: CheckpointTuple
@@ -122,8 +123,8 @@ class Takeover(SaverListener):
             if name.startswith(_ANSWER):
                 checkpoint_id, task_id, namespace = name.removeprefix(_ANSWER).split(" ", 2)
                 before = _Task(*json.loads(note))
-                saved = await self._get(config, namespace, checkpoint_id)
                 latest = await self._get(config, namespace)
+                saved = await self._get(config, namespace, checkpoint_id)
                 now = _tasks(saved).get(task_id, _Task())
                 # A checkpoint may be saved before the writes of the step that led to it.
                 went_on = latest and self.has_stamp(latest.metadata)
@@ -145,9 +146,13 @@ class Takeover(SaverListener):
         configurable = config["configurable"]
         where = {k: v for k, v in configurable.items() if k not in _ADDRESS}
         where |= {"thread_id": str(where["thread_id"]), "checkpoint_ns": namespace}
-        if checkpoint_id:
-            where["checkpoint_id"] = checkpoint_id
-        return await self._saver.aget_tuple({**config, "configurable": where})
+        known = self.reads.setdefault((where["thread_id"], namespace), {})
+        if checkpoint_id not in known:
+            if checkpoint_id:
+                where["checkpoint_id"] = checkpoint_id
+            saved = await self._saver.aget_tuple({**config, "configurable": where})
+            known[checkpoint_id] = known.setdefault(_id_of(saved), saved) if saved else None
+        return known[checkpoint_id]
 
     def _check_limit(self, metadata: Any) -> None:
         """LangGraph counts steps from where it resumes, but the limit is for the whole run."""
