@@ -108,6 +108,12 @@ def cache_bytes() -> int:
     return _budget("AMAZE_CACHE_MB")
 
 
+def reuse_bytes(*, default: int) -> int:
+    """How much of recent inputs Redis and each worker process keep for later calls."""
+    megabytes = _number("AMAZE_REUSE_MB", "megabytes", zero=True, default=-1)
+    return default if megabytes < 0 else math.ceil(min(megabytes, 2**30) * 2**20)
+
+
 def durable_slots() -> int:
     return math.ceil(min(_number("AMAZE_DURABLE_SLOTS", "runs", default=1000), 10**6))
 
@@ -139,6 +145,7 @@ def check() -> None:
     run_log()
     run_log_retention()
     cache_bytes()
+    reuse_bytes(default=0)
     durable_slots()
     durable_retention()
     thread_retention()

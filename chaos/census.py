@@ -1,6 +1,7 @@
 """What Redis and the processes hold once no run is under way. Counting it changes nothing."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -66,9 +67,16 @@ def take(url: str) -> Census:
                 census.without_expiry.append(key)
             if key.startswith(keys.RESULT) and seconds <= _RESULT_SECONDS:
                 census.results += 1
+            elif key.startswith(keys.BLOB) and is_only_for_reuse(client.hkeys(key)):
+                continue
             elif key.startswith((*_OF_CALLS, *_OF_QUEUES, keys.RESULT)):
                 _count(client, key, census)
     return census
+
+
+def is_only_for_reuse(fields: Iterable[str]) -> bool:
+    """Whether no call holds a blob, which then is under the budget of `AMAZE_REUSE_MB`."""
+    return set(fields) == {"data", "reuse"}
 
 
 def _count(client: Any, key: str, census: Census) -> None:

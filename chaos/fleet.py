@@ -101,6 +101,7 @@ class Fleet(contextlib.ExitStack):
             "AMAZE_BROKER_URL": post.network.url,
             "AMAZE_WORKER_TIMEOUT": str(terms.WORKER_TIMEOUT),
             "AMAZE_WORKER_WAIT": str(terms.HUNG_AFTER),
+            "AMAZE_REUSE_MB": str(terms.REUSE_MB),
             "AMAZE_RUN_LOG_MB": str(terms.RUN_LOG_MB),
             ledger.VARIABLE: str(self._ledger_file),
         }

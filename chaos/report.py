@@ -93,7 +93,8 @@ class Report:
         self.line("Large values left to expire", blobs, kept=blobs <= _BLOBS_A_KILL * len(killed))
         self.line("Celery's results of the last five minutes", f"{census.results:,}")
         results_mb = census.results * _RESULT_BYTES / 2**20
-        explained = terms.RUN_LOG_MB + results_mb + census.orphans_mb + _REDIS_SLACK_MB
+        budgets = terms.RUN_LOG_MB + terms.REUSE_MB
+        explained = budgets + results_mb + census.orphans_mb + _REDIS_SLACK_MB
         for label, old, new, growth in (
             ("Redis's memory", before.redis, after.redis, explained),
             ("Memory of the driver that ran throughout", before.driver, after.driver, None),

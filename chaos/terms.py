@@ -3,6 +3,7 @@
 WORKER_TIMEOUT = 5
 MAX_CONCURRENCY = 4
 RUN_LOG_MB = 8
+REUSE_MB = 2
 
 CANCELLED_WITHIN = 30
 """Seconds. A cancelled run's handler that has slept so long was never told to stop."""

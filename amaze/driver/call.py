@@ -34,6 +34,7 @@ from amaze.driver.langgraph.context import DriverContext
 from amaze.driver.middleware.base import Middleware
 from amaze.driver.options import CallOptions, TargetOptions
 from amaze.driver.rpc import RequestDispatcher
+from amaze.errors import UnreadableMessage
 from amaze.handlers import current, variables
 from amaze.protocol import encryption, message
 from amaze.protocol.codec import Payload
@@ -75,6 +76,9 @@ class RemoteCall:
         self._target = target
         self._config = config
         self._middleware = middleware
+        self._reuse_bytes = settings.reuse_bytes(default=-1)
+        self._is_sent_again = False
+        """A worker could not read the job, which now goes without chunks."""
         self._asynchronous = job.mode != "invoke"
         self._context_variables = contextvars.copy_context()
         self._serving: set[asyncio.Task[None]] = set()
@@ -146,7 +150,9 @@ class RemoteCall:
             job = self._deadline.prepare(job)
         for middleware in self._middleware:
             job = middleware.prepare(job)
-        payload = job.pack(to=self.queue)
+        chunking = self._reuse_bytes != 0 and not self._is_sent_again
+        payload = job.pack(to=self.queue, chunking=chunking)
+        self._is_takeover, self._is_chunked = takeover, payload.is_chunked
         _warn_dropped(payload.dropped, self.queue)
         self._blobs = payload.leaves()  # While they are held, other calls need not hash them.
         self.dispatcher: RequestDispatcher = RequestDispatcher(
@@ -164,6 +170,7 @@ class RemoteCall:
             adoption_key=" ".join(self._adoption_keys()) if context.has_checkpointer else "",
             must_start=self._tell_outer_call(),
             build=self.build,
+            reuse_bytes=self._reuse_bytes,
         )
 
     def _adoption_keys(self) -> list[str]:
@@ -194,7 +201,12 @@ class RemoteCall:
         while True:
             match await self.events.get(self._deadline.remaining() if self._deadline else None):
                 case Finished(payload):
-                    return self.dispatcher.context.apply(self._conclude(payload))
+                    if outcome := self._conclude(payload):
+                        try:
+                            return self.dispatcher.context.apply(outcome)
+                        finally:
+                            del outcome  # An error's traceback holds this frame: a cycle.
+                    self._send_again(handle)
                 case Frame(op=Operation.CHUNK) as frame:
                     self.has_streamed = True
                     return self.dispatcher.arguments_of(frame)[0]
@@ -222,15 +234,25 @@ class RemoteCall:
         managed, same_run = self.dispatcher.context.managed, bool(handle.options.run)
         return adoption.is_same_work(ours, theirs, self.queue, managed, same_run=same_run)
 
-    def _conclude(self, payload: Payload) -> Outcome:
+    def _conclude(self, payload: Payload) -> Outcome | None:
+        """None if the handler never ran, as its worker could not put the job together."""
         self.ended = True
         outcome = self.dispatcher.outcome_in(payload)
+        # A released worker may have joined the queue since the job was cut into chunks.
+        is_refused = isinstance(outcome.error, UnreadableMessage) and outcome.worker is None
+        if (outcome.lacks_input and not self._is_sent_again) or (is_refused and self._is_chunked):
+            return None
         _warn_dropped(outcome.dropped, self.queue)
         for path in outcome.mutated:
             _warn_mutated(path, self.queue)
         for middleware in self._middleware:
             middleware.on_outcome(self, outcome)
         return outcome
+
+    def _send_again(self, handle: CallHandle) -> None:
+        self.ended, self._is_sent_again = False, True
+        self._stop_serving()
+        self._publish(handle, self._prepare_attempt(takeover=self._is_takeover)[1])
 
     async def _let_handler_clean_up(self, handle: CallHandle) -> None:
         """A local node's `finally` runs before the run ends, and may use the store or a stream."""

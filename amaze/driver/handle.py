@@ -92,7 +92,7 @@ class CallHandle:
 
     def publish(self, job: Payload) -> None:
         """Start the next attempt. The first may meet an `Orphan` instead."""
-        self._job = job
+        self._job, self._finished = job, False
         self._is_large |= _is_large(job)
         self._publish(self.attempt + 1, may_adopt=self.attempt == 0)
 
@@ -143,13 +143,16 @@ class CallHandle:
         self._started, self._deduplicator, self._attempt_is_open = False, None, True
         self.unserved_since, self._had_company = None, False
         if self._job.blobs:
-            self._digests += f" {self._job.digest_list}"
             self._begin(self._store_blobs_and_push, entry, may_adopt)
         else:
             self._push(entry, may_adopt)
 
     async def _store_blobs_and_push(self, entry: bytes, may_adopt: bool) -> None:
-        await self._client.blobs.store(self.id, self._job)
+        queue, build = self.options.queue, self.options.build
+        if self._job.is_chunked and not await self._pending.reads_chunks(queue, build):
+            self._job = self._job.unchunked()
+        self._digests += f" {self._job.digest_list}"
+        await self._client.blobs.store(self.id, self._job, self.options.reuse_bytes)
         self._work = None
         self._push(entry, may_adopt)
 
@@ -181,7 +184,7 @@ class CallHandle:
         try:
             head = self._keyring.open(head, (encryption.JOB, self.options.queue, self._orphan_id))
             self._deliver(Orphan(await self._client.blobs.fetch(head), self._job))
-        except UnreadableMessage:
+        except (UnreadableMessage, BrokerUnavailable):  # It may have lost a blob.
             self.replace_orphan()
 
     async def _adopt(self) -> None:

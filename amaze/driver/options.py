@@ -43,3 +43,5 @@ class CallOptions:
     """For a call that a durable run makes, the id of that run's call and its claim's token."""
     build: str = ""
     """Only workers of this build may run the call. Empty for any worker."""
+    reuse_bytes: int = 0
+    """Redis's budget for the blobs of jobs that have ended. -1 goes by the server's memory."""

@@ -140,13 +140,14 @@ class Job:
     langsmith: dict[str, Any] | Literal[False] | None = None
     """The LangSmith run under which the worker may report. False forbids it to report."""
 
-    def pack(self, *, to: str) -> Payload:
+    def pack(self, *, to: str, chunking: bool = False) -> Payload:
         values = to_values(self)
         values.pop("config", None)
         if self.kind != NODE:
             values |= {"state": NeedsNewerWorker(), "call": self.input}
+        values |= self.config.to_values()
         # Blobs expire, and a durable run may wait for any time.
-        return codec.dump(values | self.config.to_values(), to=to, sharing=self.kind != GRAPH)
+        return codec.dump(values, to=to, sharing=self.kind != GRAPH, chunking=chunking)
 
     @classmethod
     def unpack(cls, payload: Payload, *, at: str) -> Self:

@@ -19,7 +19,7 @@ KOMBU_DEADLINES = "_kombu.binding_deadlines"
 
 # Calls.
 CALL = "amaze:call:"  # call: hash, the call record
-BLOB = "amaze:value:"  # digest: hash of `data`, and one field for each call that holds the blob
+BLOB = "amaze:value:"  # digest: hash of `data`, a field for each call that holds it, and `reuse`
 LATEST_CALL = "amaze:task:"  # a call's key: string, the latest call with that key, for adoption
 REJECTED = "amaze:rejected"  # list of the latest queue entries that were not calls
 
@@ -88,7 +88,7 @@ CACHE_ENTRY = "amaze:cache:"  # entry: hash of v, queue, version, stored_at, out
 CACHE_INDEX = "amaze:cache-index:"  # queue: zset of its entries, by when they expire
 CACHE_PUT = "amaze:cache-put:"  # any text: string, JSON stored over HTTP, which no call reads
 
-# The byte budgets. A store is `cache`, `run-log`, `durable` or `threads`.
+# The byte budgets. A store is `cache`, `run-log`, `durable`, `threads` or `reuse`.
 SIZES = "amaze:sizes:"  # store: hash of each record's bytes by its key, and their `total`
 AGES = "amaze:ages:"  # store: zset of those keys, the oldest first
 

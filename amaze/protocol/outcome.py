@@ -43,6 +43,8 @@ class Outcome:
     """The handler, or a node of its graph, took the job's `answer`."""
     logged: bool = False
     """The run log has the error already, from the node of the handler's graph that raised it."""
+    lacks_input: bool = False
+    """The handler did not run, as a blob of its job could not be fetched."""
 
     @property
     def kind(self) -> Kind:

@@ -1,7 +1,10 @@
-"""Keeps large values (blobs) in Redis, once each, for as long as a call holds them."""
+"""Keeps large values (blobs) in Redis, once each, for as long as a call holds them.
+
+A job's blobs then stay on under a byte budget, as the next call's input is often much the same.
+"""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from amaze.errors import BrokerUnavailable
@@ -27,20 +30,23 @@ class BlobStore:
         self._prefix = keys.BLOB
         self._large, self._huge = SideLine(client), SideLine(client)
         self._uploads: dict[str, asyncio.Future[None]] = {}
-        self._downloads: dict[str, asyncio.Future[Blob]] = {}
+        self._downloads: dict[str, asyncio.Future[dict[str, Blob]]] = {}
 
-    async def store(self, call_id: str, payload: Payload) -> None:
-        """Hold the payload's blobs for a call, and upload those that Redis lacks."""
-        missing = await self._hold(call_id, payload.blobs)
+    async def store(self, call_id: str, payload: Payload, reuse_bytes: int = 0) -> None:
+        """Hold the payload's blobs for a call, and upload those that Redis lacks.
+
+        `reuse_bytes` is the budget under which they may outlast the call, as `hold.lua` takes it.
+        """
+        missing = await self._hold(call_id, payload.blobs, reuse_bytes)
         for _ in range(_MAX_UPLOADS):
             if not missing:
                 return
-            for blob in missing:
-                if blob.digest not in self._uploads:
-                    self._uploads[blob.digest] = self._client.io.spawn(self._upload(blob))
-            await asyncio.shield(asyncio.gather(*(self._uploads[blob.digest] for blob in missing)))
+            for group in _groups([digest for digest in missing if digest not in self._uploads]):
+                upload = self._client.io.spawn(self._upload([missing[each] for each in group]))
+                self._uploads |= dict.fromkeys(group, upload)
+            await asyncio.shield(asyncio.gather(*{self._uploads[digest] for digest in missing}))
             # An upload that was under way may have been released by its own call since.
-            missing = await self._hold(call_id, missing)
+            missing = await self._hold(call_id, list(missing.values()), reuse_bytes)
         if missing:
             raise self._gone()
 
@@ -48,42 +54,49 @@ class BlobStore:
         digests = codec.digests(head)
         found = {digest: blob for digest in digests if (blob := blobs.held(digest))}
         if missing := [digest for digest in digests if digest not in found]:
-            for digest in missing:
-                if digest not in self._downloads:
-                    self._downloads[digest] = self._client.io.spawn(self._download(digest))
-            downloads = asyncio.gather(*(self._downloads[digest] for digest in missing))
-            found.update(zip(missing, await asyncio.shield(downloads), strict=True))
+            for group in _groups([digest for digest in missing if digest not in self._downloads]):
+                download = self._client.io.spawn(self._download(group))
+                self._downloads |= dict.fromkeys(group, download)
+            downloads = asyncio.gather(*{self._downloads[digest] for digest in missing})
+            for downloaded in await asyncio.shield(downloads):
+                found |= downloaded
+        if not found.keys() >= set(digests):
+            raise self._gone()
         return Payload(head, [found[digest] for digest in digests])
 
-    async def _hold(self, call_id: str, wanted: Sequence[Blob]) -> list[Blob]:
-        """Returns the blobs whose data Redis lacks."""
-        holds = (self._commands.run(scripts.HOLD, call_id, blob.digest) for blob in wanted)
-        present = await asyncio.gather(*holds)
-        return [blob for blob, is_there in zip(wanted, present, strict=True) if not is_there]
+    async def _hold(self, call_id: str, wanted: Sequence[Blob], budget: int) -> dict[str, Blob]:
+        """Returns the blobs whose data Redis lacks, by their digests."""
+        by_digest = {blob.digest: blob for blob in wanted}
+        missing = await self._commands.run(scripts.HOLD, call_id, " ".join(by_digest), budget)
+        return {digest: by_digest[digest] for digest in map(bytes.decode, missing)}
 
-    async def _upload(self, blob: Blob) -> None:
-        key, line = self._prefix + blob.digest, self._line_for(blob.size)
+    async def _upload(self, group: Sequence[Blob]) -> None:
+        line, replies = self._line_for(sum(blob.size for blob in group)), []
         try:
-            # A plain command, as Lua would copy and hash the data once more.
-            await asyncio.gather(
-                line.execute("HSET", key, "data", blob.for_broker()),
-                line.execute("EXPIRE", key, keys.KEEP_SECONDS),
-            )
+            for blob in group:
+                # A plain command, as Lua would copy and hash the data once more.
+                key = self._prefix + blob.digest
+                replies.append(line.execute("HSET", key, "data", blob.for_broker()))
+                replies.append(line.execute("EXPIRE", key, keys.KEEP_SECONDS))
+            await asyncio.gather(*replies)
         finally:
-            del self._uploads[blob.digest]
-        # This names no call, so it deletes the blob only if all its calls have ended meanwhile.
-        self._commands.run(scripts.RELEASE, "", blob.digest)
+            for blob in group:
+                del self._uploads[blob.digest]
+        # This names no call, so it deletes a blob only if all its calls have ended meanwhile.
+        self._commands.run(scripts.RELEASE, "", " ".join(blob.digest for blob in group))
 
-    async def _download(self, digest: str) -> Blob:
-        key = self._prefix + digest
+    async def _download(self, group: Sequence[str]) -> dict[str, Blob]:
+        """Leaves out the blobs that have gone."""
+        names = [self._prefix + digest for digest in group]
         try:
-            size = await self._commands.execute("HSTRLEN", key, "data")
-            data = await self._line_for(size).execute("HGET", key, "data")
+            size = await self._commands.execute("HSTRLEN", names[0], "data")
+            line = self._line_for(size * len(group))
+            found = await asyncio.gather(*(line.execute("HGET", name, "data") for name in names))
         finally:
-            del self._downloads[digest]
-        if data is None:
-            raise self._gone()
-        return blobs.received(digest, data)
+            for digest in group:
+                del self._downloads[digest]
+        pairs = zip(group, found, strict=True)
+        return {digest: blobs.received(digest, data) for digest, data in pairs if data is not None}
 
     def _line_for(self, size: int) -> SideLine:
         return self._huge if size >= _HUGE else self._large
@@ -93,3 +106,10 @@ class BlobStore:
             f"A large value has gone from the broker at {self._client.address}. "
             "Check that its maxmemory-policy is noeviction."
         )
+
+
+def _groups(digests: Sequence[str]) -> Iterator[list[str]]:
+    """A body's chunks travel together. Each other blob may be huge, and travels alone."""
+    if chunks := [digest for digest in digests if blobs.is_chunk(digest)]:
+        yield chunks
+    yield from ([digest] for digest in digests if not blobs.is_chunk(digest))

@@ -58,6 +58,10 @@ class BrokerClient:
     def is_connected(self) -> bool:
         return self._ever_worked and not self.is_down
 
+    @property
+    def lapses(self) -> int:
+        return self._lease.lapses
+
     def add_tasks(self, *tasks: PeriodicTask) -> None:
         self._tasks.extend(tasks)
         self.io.soon(self._tick_now.set)

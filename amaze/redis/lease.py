@@ -13,6 +13,8 @@ from amaze.redis.inbox import InboxReader
 from amaze.redis.periodic import TICK
 from amaze.redis.resp import Connection
 
+_LAPSE_MS = 1.5 * TICK * 1000
+
 
 class Lease:
     def __init__(self, prefix: str) -> None:
@@ -21,12 +23,15 @@ class Lease:
         self.key = keys.LEASE + self.process
         self.needs_resync = False
         """The process has been out of touch with Redis, which may have lost writes meanwhile."""
+        self.lapses = 0
+        """How often a renewal came so late that others may have taken this process for dead."""
         self.connection: Connection | None = None
         """It outlasts an outage, as others take a lost subscription for this process's death."""
         self.clock = Clock()
         self._channel = keys.ALIVE + self.process
         self._renewal = scripts.RENEW.source(prefix).sha
         self._back_since = 0
+        self._trimmed_to = ""
         self._timeout_ms = scripts.timeout_ms(settings.worker_timeout())
         self._own_timeout_ms = scripts.timeout_ms(settings.worker_timeout(default=0))
 
@@ -37,6 +42,7 @@ class Lease:
     async def begin(self, connection: Connection, inbox: InboxReader, *, again: bool) -> None:
         """Move the lease to a new connection, and only then close the one that it had."""
         await connection.ask("SUBSCRIBE", self._channel)
+        self._trimmed_to = ""
         now, _ = await self._renew(connection, inbox)
         if self.connection:
             self.connection.close()
@@ -66,12 +72,15 @@ class Lease:
             self._note_gap(*renewal.result())
 
     def _note_gap(self, now: int, before: int) -> None:
+        self.lapses += now - before > _LAPSE_MS
         # If it was Redis that stood still or was wiped, other processes' leases are old too.
         if now - before > scripts.STALL_MS:
             self._back_since, self.needs_resync = now, True
 
     async def _renew(self, connection: Connection, inbox: InboxReader) -> list[int]:
-        arguments = (*self.caller(), self._own_timeout_ms, inbox.first_unread())
+        unread = inbox.first_unread()
+        trim, self._trimmed_to = "" if unread == self._trimmed_to else unread, unread
+        arguments = (*self.caller(), self._own_timeout_ms, trim)
         asked_at = time.time()
         times: list[int] = await connection.ask("EVALSHA", self._renewal, 0, *arguments)
         self.clock.compare(times[0] / 1000, asked_at)

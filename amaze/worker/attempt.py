@@ -32,6 +32,7 @@ from amaze.worker.langgraph.execution import Execution, failure
 from amaze.worker.langgraph.handler import Handler
 from amaze.worker.loop import HandlerLoop
 from amaze.worker.middleware.base import Middleware
+from amaze.worker.recent_blobs import RECENT
 from amaze.worker.rpc import Channel, RpcClient
 from amaze.worker.slots import Slots
 
@@ -116,6 +117,9 @@ class Attempt:
         try:
             job, dropped = await self._read_job(head)
             self._execution = execution = Execution(job.config, Channel(self._rpc), job.idle)
+        except BrokerUnavailable as error:
+            unread = dataclasses.replace(failure(error.with_traceback(None)), lacks_input=True)
+            return unread.pack(to=self._rpc.driver)
         except AmazeGraphError as error:
             return self._failure(error.with_traceback(None))
         self.upstream |= job.upstream or frozenset()
@@ -146,7 +150,9 @@ class Attempt:
             payload = await self._client.io.run_for(lambda: self._client.blobs.fetch(head))
         job = Job.unpack(payload, at=handler.queue)
         handler.check_kind(job)
-        self._blobs = payload.leaves()
+        if payload.blobs:
+            self._blobs = payload.leaves()
+            RECENT.keep(payload.blobs)
         return job, payload.dropped
 
     async def _store(self, outcome: PackedOutcome) -> PackedOutcome | None:

@@ -6,7 +6,7 @@ from amaze.redis import scripts
 from amaze.redis.client import BrokerClient
 from amaze.redis.periodic import PeriodicTask
 
-_TICKS_BETWEEN_ROUNDS = 2
+_TICKS_BETWEEN_ROUNDS = 4
 _MAX_PAGES = 100
 """Of one queue's held calls in one round."""
 

@@ -11,6 +11,7 @@ import redis
 from amaze import admin
 from amaze.local.process import Process
 from amaze.redis import clients
+from chaos.census import is_only_for_reuse
 from chaos.proxy import Proxy
 from tests.faults.journal import PATIENCE, Journal, until
 from tests.faults.nodes import GRAPH, graph_of
@@ -111,5 +112,10 @@ class Rig(contextlib.ExitStack):
         return {key.decode(): self.redis.memory_usage(key, samples=0) or 0 for key in keys}
 
     def wait_until_tidy(self):
-        kinds = ("call", "value", "task", "held", "running")
+        kinds = ("call", "task", "held", "running")
         until(lambda: not any(self.redis.keys(f"amaze:{kind}:*") for kind in kinds))
+        until(lambda: not self.held_blobs())
+
+    def held_blobs(self):
+        fields = {key: self.redis.hkeys(key) for key in self.redis.keys("amaze:value:*")}
+        return [key for key in fields if not is_only_for_reuse(map(bytes.decode, fields[key]))]

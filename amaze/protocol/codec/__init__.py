@@ -1,23 +1,29 @@
 """Packs named values into versioned bytes and back, so that each keeps its type."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgpack
 
 from amaze import settings
 from amaze.errors import PayloadTooLarge, UnreadableMessage, UnserializableValue
-from amaze.protocol.codec import additions
-from amaze.protocol.codec.blobs import LARGE, Blob, share
+from amaze.protocol.codec import additions, chunks
+from amaze.protocol.codec.blobs import LARGE, Blob, is_chunk, share
 from amaze.protocol.codec.classes import ClassName, name_of
 from amaze.protocol.codec.decoder import Decoder
 from amaze.protocol.codec.encoder import Encoder, TooLarge
 from amaze.protocol.codec.tree import MAX_DEPTH, Refusal, TooDeep
 
 VERSION = 1
+CHUNKED_VERSION = 2
+"""Of a job whose body is in chunks. A worker of the first release refuses it by this number."""
 
 _WHOLE = msgpack.packb([VERSION, [], None])[:-1]
+_CHUNKED = msgpack.packb([CHUNKED_VERSION, None, None])[:-2]
+
+_Body = bytes | str | list[bytes | int]
+"""The bytes, the digest of their blob, or pieces: bytes, and places in the list of digests."""
 
 _ADVICE = {
     "state": "Create it in the worker, or leave it out of the node's input schema.",
@@ -42,18 +48,32 @@ class Payload:
         """The blobs' digests, as the scripts take them."""
         return " ".join(blob.digest for blob in self.blobs)
 
+    @property
+    def is_chunked(self) -> bool:
+        return self.head.startswith(_CHUNKED)
+
+    def unchunked(self) -> "Payload":
+        """The same message, as every release can read it."""
+        head, blobs = _with_one_blob(_body_of(self), self.leaves())
+        return replace(self, head=head, blobs=blobs)
+
     def leaves(self) -> list[Blob]:
         """The blobs that are single values, and so cost nothing to hold while those values live."""
         if not self.blobs:
             return []
         _, body = _open(self.head)
-        return [value for value in self.blobs if value.digest != body]
+        return [
+            value for value in self.blobs if value.digest != body and not is_chunk(value.digest)
+        ]
 
 
-def dump(values: Mapping[str, Any], *, to: str, sharing: bool = True) -> Payload:
+def dump(
+    values: Mapping[str, Any], *, to: str, sharing: bool = True, chunking: bool = False
+) -> Payload:
     """Pack `values`. Errors name the receiver as `to`, and start paths at the values' names.
 
-    With `sharing`, large values become blobs. Without, everything goes into the head.
+    With `sharing`, large values become blobs. Without, everything goes into the head. With
+    `chunking` too, a long body becomes many blobs, most of which a similar message has as well.
     """
     limit = settings.max_payload_bytes()
     encoder = Encoder(limit=limit, sharing=sharing)
@@ -73,16 +93,16 @@ def dump(values: Mapping[str, Any], *, to: str, sharing: bool = True) -> Payload
     except Refusal as refusal:
         raise _refused(refusal, name, to) from None
 
-    blobs = encoder.blobs
+    blobs = list(encoder.blobs.values())
     names = [name_of(cls) for cls in encoder.classes]
-    body: Any = _pack([encoder.additions.class_table(names, encoded), encoded])
-    if len(body) + sum(value.size for value in blobs.values()) > limit:
+    body = _pack([encoder.additions.class_table(names, encoded), encoded])
+    if len(body) + sum(value.size for value in blobs) > limit:
         raise _too_large(to, limit)
     if sharing and len(body) >= LARGE:
-        whole = share(body)
-        blobs[whole.digest], body = whole, whole.digest
-    head = _pack([VERSION, list(blobs), body])
-    return Payload(head, list(blobs.values()), list(encoder.classes), encoder.dropped)
+        head, blobs = (_with_chunks if chunking else _with_one_blob)(body, blobs)
+    else:
+        head = _pack([VERSION, list(encoder.blobs), body])
+    return Payload(head, blobs, list(encoder.classes), encoder.dropped)
 
 
 def digests(head: bytes) -> list[str]:
@@ -97,10 +117,10 @@ def is_whole(head: bytes) -> bool:
 
 def load(payload: Payload, *, at: str, sent: Sequence[type] = ()) -> dict[str, Any]:
     """Unpack what `dump` packed, and note in `payload.dropped` what was left out."""
-    _, body = _open(payload.head)
+    body = _body_of(payload)
     blobs = {value.digest: value for value in payload.blobs}
     try:
-        names, values, *_ = _unpack(blobs[body].data if isinstance(body, str) else body)
+        names, values, *_ = _unpack(body)
         additions.restore(names, values)
         decoder = Decoder([ClassName.from_row(name) for name in names], blobs, sent)
         for name, node in values.items():
@@ -120,6 +140,32 @@ def version_mismatch(version: object) -> str:
     )
 
 
+def _with_one_blob(body: bytes, leaves: Iterable[Blob]) -> tuple[bytes, list[Blob]]:
+    blobs = [*leaves, share(body)]
+    return _pack([VERSION, [blob.digest for blob in blobs], blobs[-1].digest]), blobs
+
+
+def _with_chunks(body: bytes, leaves: Iterable[Blob]) -> tuple[bytes, list[Blob]]:
+    pieces = chunks.cut(body)
+    blobs = {each.digest: each for each in (*leaves, *pieces) if isinstance(each, Blob)}
+    places = {digest: place for place, digest in enumerate(blobs)}
+    listed = [places[each.digest] if isinstance(each, Blob) else each for each in pieces]
+    return _pack([CHUNKED_VERSION, list(blobs), listed]), list(blobs.values())
+
+
+def _body_of(payload: Payload) -> bytes:
+    needed, body = _open(payload.head)
+    if isinstance(body, bytes):
+        return body
+    blobs = {value.digest: value for value in payload.blobs}
+    try:
+        if isinstance(body, str):
+            return blobs[body].data
+        return b"".join(p if isinstance(p, bytes) else blobs[needed[p]].data for p in body)
+    except Exception as error:
+        raise _damaged(error) from error
+
+
 def _pack(value: Any) -> bytes:
     packed: bytes = msgpack.packb(value, unicode_errors="surrogatepass", buf_size=2048)
     return packed
@@ -129,10 +175,10 @@ def _unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, unicode_errors="surrogatepass")
 
 
-def _open(head: bytes) -> tuple[list[str], bytes | str]:
+def _open(head: bytes) -> tuple[list[str], _Body]:
     try:
         version, *rest = _unpack(head)
-        if version == VERSION:
+        if version in (VERSION, CHUNKED_VERSION):
             needed, body, *_ = rest
             return [str(digest) for digest in needed], body
     except Exception as error:

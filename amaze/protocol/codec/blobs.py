@@ -1,7 +1,7 @@
 """Blobs: large values, which travel beside a message under the hash of their content.
 
 While any call of a process holds one, the others reuse it. So a document that goes to 500 calls
-is hashed, fetched and decoded once.
+is hashed, fetched and decoded once. The chunks of a long body (chunks.py) are blobs too.
 """
 
 import hashlib
@@ -14,6 +14,8 @@ LARGE = 64 * 1024
 
 _SEALED = "k"
 """Starts the digest of a sealed blob. Its data cannot tell, as a plain blob may be any bytes."""
+_CHUNK_DIGITS = 32
+"""A chunk's digest is cut to 128 bits, as each call sends hundreds of them."""
 
 
 class Blob:
@@ -47,11 +49,19 @@ def share(value: str | bytes) -> Blob:
     blob, keyring = _by_identity.get(id(value)), encryption.keyring()
     if blob is None or blob.value is not value or blob.keyring is not keyring:
         data = _encoded(value)
-        digest = _SEALED * keyring.seals + keyring.conceal(hashlib.sha256(data).hexdigest())
-        blob = _by_identity[id(value)] = Blob(digest, value, keyring)
+        blob = _by_identity[id(value)] = Blob(_digest(data, keyring), value, keyring)
         blob.size = len(data)
         _by_digest.setdefault(blob.digest, blob)
     return blob
+
+
+def as_chunk(data: bytes) -> Blob:
+    keyring = encryption.keyring()
+    return Blob(_digest(data, keyring, _CHUNK_DIGITS), data, keyring)
+
+
+def is_chunk(digest: str) -> bool:
+    return len(digest) <= len(_SEALED) + _CHUNK_DIGITS
 
 
 def held(digest: str) -> Blob | None:
@@ -63,6 +73,10 @@ def received(digest: str, data: bytes) -> Blob:
     if digest.startswith(_SEALED):
         data = keyring.unseal(data, (encryption.BLOB, digest))
     return _by_digest.setdefault(digest, Blob(digest, data, keyring))
+
+
+def _digest(data: bytes, keyring: Keyring, digits: int | None = None) -> str:
+    return _SEALED * keyring.seals + keyring.conceal(hashlib.sha256(data).hexdigest())[:digits]
 
 
 def _encoded(value: str | bytes) -> bytes:

@@ -27,6 +27,7 @@ _NOT_PARAMETRISED = (
     "It cannot be made there from classes that are loaded. Write that expression at the top level "
     "of a module that the driver and the worker both import."
 )
+_EMPTY_LIST = [tree.LIST]
 _set = object.__setattr__
 
 
@@ -43,6 +44,8 @@ class Decoder:
         self.dropped: list[str] = []
         self._names = names
         self._found: dict[int, type | None] = {}
+        self._models: dict[int, tuple[Any, frozenset[str], bool]] = {}
+        """By index, a model's class, its fields and whether it is a root model."""
         self._blobs = blobs
         self._sent = sent
         self._tolerant = False
@@ -76,7 +79,9 @@ class Decoder:
     ) -> dict[str, Any]:
         try:
             for key, item in entries.items():
-                if type(item) is list or (type(item) is dict and item):
+                if type(item) is list:
+                    entries[key] = [] if item == _EMPTY_LIST else self.decode(item)
+                elif type(item) is dict and item:
                     entries[key] = self.decode(item)
         except Refusal as refusal:
             raise step(refusal, key) from None
@@ -141,26 +146,32 @@ class Decoder:
         if self._as_plain_data:
             fields = self._attributes_in(node)
             return fields["root"] if self._names[index].is_root_model else fields
-        cls = self._class(index, lambda cls: BaseModel in cls.__mro__)
+        cls, names, is_root = self._models.get(index) or self._model_class(index)
         if attributes.get("additional_kwargs") and issubclass(cls, BaseMessage):
             attributes = self._message_fields(attributes)
         else:
             attributes = self._entries(attributes)
-        missing = [name for name in cls.__pydantic_fields__ if name not in attributes]
+        is_complete = attributes.keys() >= names
         # With the same fields on both sides, model_construct() left these out on purpose.
-        if missing and classes.name_of(cls).shape != (name := self._names[index]).shape:
+        if not is_complete and classes.name_of(cls).shape != (name := self._names[index]).shape:
+            missing = [field for field in cls.__pydantic_fields__ if field not in attributes]
             layout.refuse_namesake(cls, attributes, of_another_script=name.is_of_another_script)
             layout.complete_model(cls, attributes, missing)
         model: BaseModel = object.__new__(cls)
         _set(model, "__dict__", attributes)
         _set(model, "__pydantic_fields_set__", set(fields_set))
-        if not cls.__pydantic_root_model__:
+        if not is_root:
             _set(model, "__pydantic_extra__", extra and self._entries(extra))
-        if private is not None or not cls.__pydantic_root_model__:
+        if private is not None or not is_root:
             _set(model, "__pydantic_private__", private and self._entries(private))
         if added:
             self._restore_other_state(model, added[0])
         return model
+
+    def _model_class(self, index: int) -> tuple[Any, frozenset[str], bool]:
+        cls = self._class(index, lambda cls: BaseModel in cls.__mro__)
+        self._models[index] = cls, frozenset(cls.__pydantic_fields__), cls.__pydantic_root_model__
+        return self._models[index]
 
     def _message_fields(self, attributes: dict[str, Tree]) -> dict[str, Any]:
         """A model's structured output becomes plain data where its class is not loaded.

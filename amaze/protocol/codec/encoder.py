@@ -35,6 +35,7 @@ from amaze.protocol.codec.tree import (
 
 _ATOMS = frozenset((type(None), bool, float))
 _SEQUENCE_TAGS = {list: tree.LIST, tuple: tree.TUPLE, set: tree.SET, frozenset: tree.FROZENSET}
+_EMPTY: dict[type, Tree] = {type(None): None, dict: {}, list: [tree.LIST]}
 _SMALLEST, _LARGEST = -(2**63), 2**64 - 1
 _RELATIVES = 200
 """How many contexts and live objects of one error are followed, as each may lead to all."""
@@ -62,6 +63,7 @@ class Encoder:
         self._watch_below = limit - _WATCHED_BYTES
         self._encoded: dict[tuple[int, ...], tuple[object, Tree, float]] = {}
         self._repeated: set[int] = set()
+        self._methods = dict(_BY_TYPE)
         self._sharing = sharing
         self._tolerant = False
         self._open_errors: list[BaseException] = []
@@ -89,12 +91,13 @@ class Encoder:
         if self._room < self._watch_below and not is_new:
             return self._encode_once(value, depth)
         try:
-            if method := _BY_TYPE.get(cls):
+            if method := self._methods.get(cls):
                 return method(self, value, depth + 1)
             if conversion := conversions.for_type(cls):
                 plain = self.encode(conversion.to_plain(value), depth + 1)
                 return [tree.CONVERTED, conversion.name, plain]
-            return _method_for(cls)(self, value, depth + 1)
+            method = self._methods[cls] = _method_for(cls)
+            return method(self, value, depth + 1)
         except Refusal as refusal:
             if self._tolerant and not isinstance(refusal, TooDeep):
                 return [tree.PLACEHOLDER, f"<{refusal.type_name}>", *self._remains(value, depth)]
@@ -118,7 +121,9 @@ class Encoder:
 
     def _encode_once(self, value: Any, depth: int) -> Tree:
         """An object that comes again counts again, but gets the node that it got before."""
-        place = id(value), depth, self._tolerant, self._in_other_state, *map(id, self._open_errors)
+        place: tuple[int, ...] = id(value), depth, self._tolerant, self._in_other_state
+        if self._open_errors:
+            place += tuple(map(id, self._open_errors))
         if known := self._encoded.get(place):
             self._repeated.add(id(known[1]))
             self.spend(int(known[2]))
@@ -164,6 +169,8 @@ class Encoder:
     def _sequence(self, items: Collection[Any], depth: int) -> Tree:
         self.spend(len(items))
         encoded: list[Tree] = [_SEQUENCE_TAGS[type(items)]]
+        if isinstance(items, set | frozenset) and set(map(type, items)) == {str}:
+            items = sorted(items)  # Their own order differs by process, and so would the chunks.
         try:
             if len(items) > _WATCHED_ITEMS:
                 self._check_copies(items, depth)
@@ -199,13 +206,20 @@ class Encoder:
         return encoded
 
     def _attributes(self, attributes: Mapping[str, Any], depth: int) -> dict[str, Tree]:
-        encoded = {}
+        """A history has thousands of texts and empty containers here, which are spared a call."""
+        encoded, size = dict(attributes), 0
         try:
-            for name, item in attributes.items():
-                self._room -= len(name)
-                encoded[name] = None if item is None else self.encode(item, depth)
+            for name, item in encoded.items():
+                size += len(name)
+                if (cls := type(item)) is str and len(item) < LARGE:
+                    size += len(item)
+                elif cls in _EMPTY and not item:
+                    encoded[name] = _EMPTY[cls]
+                else:
+                    encoded[name] = self.encode(item, depth)
         except Refusal as refusal:
             raise refusal.under_attribute(name) from None
+        self._room -= size
         return encoded
 
     def _class(self, cls: type, depth: int) -> Tree:
@@ -222,15 +236,16 @@ class Encoder:
 
     def _model(self, model: BaseModel, depth: int) -> Tree:
         extra, private = model.__pydantic_extra__, model.__pydantic_private__
+        is_plain = layout.has_only_attributes(cls := type(model))
         node = [
             tree.MODEL,
-            self._class_index(type(model)),
-            self._attributes(layout.own_attributes(model), depth),
-            list(model.__pydantic_fields_set__),
+            self._class_index(cls),
+            self._attributes(vars(model) if is_plain else layout.own_attributes(model), depth),
+            sorted(model.__pydantic_fields_set__),  # Every process must pack the same bytes.
             extra and self._attributes(extra, depth),
             private and self._attributes(private, depth),
         ]
-        return self._with_other_state(node, model, depth)
+        return node if is_plain else self._with_other_state(node, model, depth)
 
     def _record(self, value: object, depth: int) -> Tree:
         attributes = self._attributes(layout.attributes_of(value), depth)

@@ -7,7 +7,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Collection, Mapping
 from enum import Enum
 from types import MemberDescriptorType
-from typing import Any
+from typing import Any, Generic
 
 from langgraph.store.base import Item, SearchItem
 from langgraph.types import Send
@@ -78,6 +78,12 @@ def own_attributes(value: object) -> Mapping[str, Any]:
     if transient.isdisjoint(attributes):
         return attributes
     return {name: item for name, item in attributes.items() if name not in transient}
+
+
+@functools.lru_cache(maxsize=1024)
+def has_only_attributes(cls: type[BaseModel]) -> bool:
+    """Whether a model's `__dict__` is its `own_attributes`, and it has no `other_state`."""
+    return not any(_other_state(cls)) and not issubclass(cls, Generic)
 
 
 def attributes_of(value: object) -> dict[str, Any]:

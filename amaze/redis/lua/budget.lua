@@ -1,5 +1,5 @@
--- The byte budgets of the cache, the run log and finished durable runs. Scripts get these
--- paragraphs as they get the prelude's. A `store` is 'cache', 'run-log' or 'durable'.
+-- The byte budgets of the cache, the run log and the other stores that protocol/keys.py names.
+-- Scripts get these paragraphs as they get the prelude's.
 --
 -- Redis cannot say what a group of keys takes, so each store keeps accounts: a hash of each
 -- record's size by its key, with their sum in the field `total`, and a zset that has the oldest

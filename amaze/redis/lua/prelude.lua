@@ -93,13 +93,12 @@ end
 -- For adoption. That someone resumes the thread suggests a death, so the lease need not age first.
 local function has_gone(driver) return not subscribed(driver) or silence(driver) ~= nil end
 
+-- Deletes those of the blobs that have no other holder. With an empty `call`, it only does that.
 local function release_blobs(call, digests)
   for digest in string.gmatch(digests or '', '%S+') do
     local key = keys.BLOB .. digest
-    redis.call('HDEL', key, call)
-    if redis.call('HLEN', key) == redis.call('HEXISTS', key, 'data') then
-      redis.call('UNLINK', key)
-    end
+    local fields = (call == '' or redis.call('HDEL', key, call) == 1) and redis.call('HLEN', key)
+    if fields == 1 and redis.call('HEXISTS', key, 'data') == 1 then redis.call('UNLINK', key) end
   end
 end
 

@@ -173,9 +173,9 @@ class _Call(RemoteCall):
         self._calls.add(handle := _Handle(self.client, options, self._deliver, self._calls))
         return handle
 
-    def _conclude(self, payload: Payload) -> Outcome:
+    def _conclude(self, payload: Payload) -> Outcome | None:
         outcome = super()._conclude(payload)
-        if self.handle and self.handle.options.adoption_key and outcome.error is None:
+        if outcome and outcome.error is None and self.handle and self.handle.options.adoption_key:
             self.handle.unsaved_task = self._config["configurable"].get(CONFIG_KEY_TASK_ID)
         return outcome
 
