@@ -3,7 +3,7 @@
 import operator
 from typing import Annotated, Any, TypedDict
 
-from langgraph.graph import START
+from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import Send
 
@@ -29,6 +29,14 @@ class Speech(TypedDict):
 
 def hop(contender: Contender) -> Graph:
     return contender.builder(Counter, "increment").add_edge(START, "increment").compile()
+
+
+def loop(contender: Contender, hops: int) -> Graph:
+    async def go_on(state: Counter) -> str:
+        return "increment" if state["count"] < hops else END
+
+    builder = contender.builder(Counter, "increment").add_edge(START, "increment")
+    return builder.add_conditional_edges("increment", go_on).compile()
 
 
 def fan_out(contender: Contender) -> Graph:

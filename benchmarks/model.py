@@ -1,17 +1,19 @@
 """A fake chat model whose tokens say when they were made, and the handler that calls it."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterator
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessageChunk
-from langchain_core.outputs import ChatGenerationChunk, ChatResult
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 
 class ClockModel(BaseChatModel):
-    """Each token is `time.monotonic_ns()`, a clock that the processes of one machine share."""
+    """Each token is `time.monotonic_ns()`, a clock that the processes of one machine share.
+
+    It reports copies of one chunk straight to the callbacks. Validating each chunk, and adding
+    them all up, would cost more than sending them.
+    """
 
     tokens: int
     pause: float
@@ -20,16 +22,18 @@ class ClockModel(BaseChatModel):
     def _llm_type(self) -> str:
         return "clock"
 
-    def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
-        raise NotImplementedError('ClockModel only streams: run with stream_mode="messages".')
-
-    async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
+    def _generate(
+        self, messages: Any, stop: Any = None, run_manager: Any = None, **kwargs: Any
+    ) -> ChatResult:
+        chunk = ChatGenerationChunk(message=AIMessageChunk(content="", id="speech"))
         for _ in range(self.tokens):
             if self.pause:
-                await asyncio.sleep(self.pause)
-            yield ChatGenerationChunk(message=AIMessageChunk(content=str(time.monotonic_ns())))
+                time.sleep(self.pause)
+            chunk.message = chunk.message.model_copy(update={"content": str(time.monotonic_ns())})
+            run_manager.on_llm_new_token("", chunk=chunk)
+        return ChatResult(generations=[ChatGeneration(message=AIMessage("", id="speech"))])
 
 
-async def speak(state: Any) -> dict[str, Any]:
-    await ClockModel(tokens=state["tokens"], pause=state["pause"]).ainvoke("What time is it?")
+def speak(state: Any) -> dict[str, Any]:
+    ClockModel(tokens=state["tokens"], pause=state["pause"]).invoke("What time is it?")
     return {}

@@ -18,9 +18,9 @@ class Target:
 
 
 TARGETS = {
-    "hop": Target(1.5, relative=True),
-    "load": Target(1.4, relative=True),
-    "fan-out": Target(1.25, relative=True),
+    "hop": Target(1.6, relative=True),
+    "load": Target(1.2, relative=True),
+    "fan-out": Target(1.2, relative=True),
     "connections": Target(20),
     "token-latency": Target(5),
     "token-rate": Target(10_000, at_least=True),

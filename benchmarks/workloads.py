@@ -12,14 +12,17 @@ import psutil
 from benchmarks import graphs
 from benchmarks.contenders.contender import SLOTS, Contender
 
-_HOPS = 200
+_HOPS = 150
 _RUNS_AT_ONCE = 100
 _RUNS_IN_TURN = 5
 
 
 async def hop(contender: Contender) -> float:
-    graph = graphs.hop(contender)
-    return statistics.median([await _time_hop(graph) for _ in range(_HOPS)]) * 1000
+    graph, started = graphs.loop(contender, _HOPS), time.perf_counter()
+    state = await graph.ainvoke({"count": 0}, {"recursion_limit": _HOPS + 1})
+    elapsed = time.perf_counter() - started
+    _check("increments", state["count"], _HOPS)
+    return elapsed / _HOPS * 1000
 
 
 async def load(contender: Contender) -> float:
@@ -62,7 +65,7 @@ async def token_latency(contender: Contender) -> float:
 
 
 async def token_rate(contender: Contender) -> float:
-    tokens = await _stream_tokens(graphs.speech(contender), count=5000, pause=0)
+    tokens = await _stream_tokens(graphs.speech(contender), count=20_000, pause=0)
     (first_made, _), (_, last_arrived) = tokens[0], tokens[-1]
     return len(tokens) / (last_arrived - first_made) * 1e9
 
@@ -115,7 +118,7 @@ class Workload:
 
 
 WORKLOADS = {
-    "hop": Workload("One hop", "ms", hop),
+    "hop": Workload(f"A hop, in a loop of {_HOPS}", "ms", hop),
     "load": Workload(f"{_RUNS_AT_ONCE} runs at once", "runs/s", load),
     "fan-out": Workload(f"Fan-out of {SLOTS} x 0.5 s", "s", fan_out),
     "connections": Workload(

@@ -2,17 +2,32 @@
 
 from collections.abc import Callable, Iterator
 
-from benchmarks.growth import crowds, durable, fleet, kinds, options, serving, sizes, tools
+from benchmarks.growth import (
+    crowds,
+    durable,
+    fleet,
+    kinds,
+    latency,
+    options,
+    saturation,
+    serving,
+    sizes,
+    tools,
+)
 from benchmarks.growth.figure import Figure
 
 STUDIES: dict[str, Callable[[], Iterator[Figure]]] = {
+    "latency": latency.calls,
+    "links": latency.links,
     "kinds": kinds.calls,
     "state-size": sizes.state,
     "history": sizes.history,
+    "unchanged-document": sizes.unchanged_document,
     "shared-document": sizes.shared_document,
     "wide-fan-out": crowds.fan_out,
     "waiting-calls": crowds.waiting_calls,
     "redis-cost": crowds.redis_cost,
+    "saturation": saturation.flat_out,
     "run-log": crowds.run_log,
     "batches": options.batches,
     "encryption": options.encryption,

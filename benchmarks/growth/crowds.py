@@ -68,20 +68,15 @@ def redis_cost() -> Iterator[Figure]:
         await graph.abatch([{"seconds": 0}] * runs, {"max_concurrency": 100})
         await graph.builder.aclose()
 
-    def gauges(stand: Rig) -> tuple[float, int]:
-        cpu, net = stand.info("cpu"), stand.info("stats")
-        traffic = net["total_net_input_bytes"] + net["total_net_output_bytes"]
-        return cpu["used_cpu_sys"] + cpu["used_cpu_user"], traffic
-
     with rig.started() as stand:
         stand.start_worker()
         graph, runs = stand.builder(Pause, "wait").set_entry_point("wait").compile(), 3000
-        before = gauges(stand)
+        used, moved = stand.cpu_seconds(), stand.traffic()
         asyncio.run(load(graph, runs))
-        cpu, traffic = ((b - a) / runs for a, b in zip(before, gauges(stand), strict=True))
-        yield Figure("Redis's CPU time for a call", cpu * 1000, "ms")
+        cpu, traffic = (stand.cpu_seconds() - used) / runs, (stand.traffic() - moved) / runs
+        yield Figure("Redis's CPU time for a call", cpu * 1e6, "µs", Target(125))
         yield Figure("  its traffic", traffic, "bytes")
-        yield Figure("  so one core of Redis carries", 1 / cpu, "calls/s")
+        yield Figure("  so one Redis carries, worked out", 1 / cpu, "calls/s")
 
 
 def run_log() -> Iterator[Figure]:

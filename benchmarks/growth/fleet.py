@@ -48,7 +48,9 @@ def idle() -> Iterator[Figure]:
                 began = time.perf_counter()
                 stand.start_worker()
                 starts.append(time.perf_counter() - began)
-            yield Figure(f"{count} idle workers", commands_a_second(stand), "commands/s")
+            # Long enough for a worker's rarest duty.
+            rate = commands_a_second(stand, seconds=20) / count
+            yield Figure(f"Each of {count} idle workers", rate, "commands/s", Target(15))
         resident = psutil.Process(stand.cluster.workers[0].pid).memory_info().rss / MB
         yield Figure("A worker is ready after", statistics.median(starts), "s", Target(3))
         yield Figure("  and idles at", resident, "MB", Target(150))

@@ -26,5 +26,15 @@ async def revise(state: Any) -> dict[str, Any]:
 
 
 @remote_node(graph_id="growth")
+def revise_sync(state: Any) -> dict[str, Any]:
+    return {"text": state["text"] + "."}
+
+
+@remote_node(graph_id="growth")
+async def skim(state: Any) -> None:
+    pass
+
+
+@remote_node(graph_id="growth")
 async def reply(state: Any) -> dict[str, Any]:
     return {"messages": [AIMessage(f"That makes {len(state['messages'])}.")]}

@@ -29,6 +29,18 @@ class Terse(BaseChatModel):
         return self._generate()
 
 
+class CallsTool(Terse):
+    """Asks for one call of the tool, and ends the turn once that has answered."""
+
+    def bind_tools(self, *args: Any, **kwargs: Any) -> Any:
+        return self
+
+    async def _agenerate(self, messages: Any, *args: Any, **kwargs: Any) -> ChatResult:
+        call = {"name": extend.__name__, "args": {"text": ""}, "id": "1"}
+        reply = AIMessage(".", tool_calls=[] if messages[-1].type == "tool" else [call])
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
 TARGETS: dict[str, Any] = {
     "function": extend,
     "tool": tool(extend),

@@ -41,6 +41,15 @@ class Rig:
     def info(self, section: str) -> Any:
         return self._client.info(section)
 
+    def cpu_seconds(self) -> float:
+        cpu = self.info("cpu")
+        return float(cpu["used_cpu_sys"] + cpu["used_cpu_user"])
+
+    def traffic(self) -> int:
+        """The bytes that have gone into the broker, and out of it."""
+        stats = self.info("stats")
+        return int(stats["total_net_input_bytes"] + stats["total_net_output_bytes"])
+
 
 @contextlib.contextmanager
 def started() -> Iterator[Rig]:

@@ -1,17 +1,22 @@
 """Larger states, longer histories, and one document sent to many calls."""
 
 import os
+import statistics
+import uuid
 from collections.abc import Iterator
 from functools import partial
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from langchain_core.messages import HumanMessage
 from langgraph.graph import MessagesState, StateGraph
 
+from amaze.protocol import codec
 from benchmarks.growth import nodes, rig
 from benchmarks.growth.figure import Figure
 from benchmarks.growth.rig import MB, FanOut, Peak
 from benchmarks.targets import Target
+
+_TURNS = 41
 
 
 class Text(TypedDict):
@@ -26,7 +31,7 @@ def state() -> Iterator[Figure]:
         graph.invoke({"text": ""})
         for title, size in (("10 kB", 10 * 1024), ("1 MB", MB), ("20 MB", 20 * MB)):
             peaks = {"driver": Peak(os.getpid()), "worker": Peak(worker.pid)}
-            call = partial(graph.invoke, {"text": "x" * size})
+            call = partial(_revise_new_text, graph, size)
             call()
             rises = {side: peak.megabytes() for side, peak in peaks.items()}
             yield Figure(f"A call with {title} each way", rig.median_ms(call, 7), "ms")
@@ -35,7 +40,12 @@ def state() -> Iterator[Figure]:
                 yield Figure(f"  the {side}'s peak rises by", rise, "MB", target)
 
 
+def _revise_new_text(graph: Any, size: int) -> None:
+    graph.invoke({"text": uuid.uuid4().hex.ljust(size, "x")})
+
+
 def history() -> Iterator[Figure]:
+    """Each run has one more message than the one before, and so is sent what that one was."""
     with rig.started() as stand:
         worker = stand.start_worker()
         remote = stand.builder(MessagesState, "reply").set_entry_point("reply").compile()
@@ -43,11 +53,40 @@ def history() -> Iterator[Figure]:
         plain = local.set_entry_point("reply").compile()
         remote.invoke({"messages": []})
         for length in (100, 1000):
-            state = {"messages": [HumanMessage("word " * 100, id=str(n)) for n in range(length)]}
-            peak = Peak(worker.pid)
-            ours, own = (rig.median_ms(partial(g.invoke, state), 21) for g in (remote, plain))
-            yield Figure(f"A history of {length:,} messages, beyond a local node", ours - own, "ms")
+            peak, messages = Peak(worker.pid), [_message() for _ in range(length)]
+            size = len(codec.dump({"": messages}, to="", sharing=False).head)
+            first = rig.median_ms(partial(remote.invoke, {"messages": messages}), 1)
+            before, added = stand.traffic(), []
+            for _ in range(_TURNS):
+                state = {"messages": (messages := [*messages, _message()])}
+                ours, own = (rig.median_ms(partial(g.invoke, state), 1) for g in (remote, plain))
+                added.append(ours - own)
+            moved = (stand.traffic() - before) / _TURNS
+            is_judged, title = length == 1000, f"A turn after {length:,} messages"
+            extra = statistics.median(added)
+            yield Figure(
+                f"{title}, beyond a local node", extra, "ms", Target(15) if is_judged else None
+            )
+            share = 100 * moved / size
+            yield Figure("  it moves", share, "% of the input", Target(10) if is_judged else None)
+            yield Figure("  the first turn, with nothing to reuse", first - own, "ms")
             yield Figure("  the worker's peak rises by", peak.megabytes(), "MB")
+
+
+def _message() -> HumanMessage:
+    return HumanMessage("word " * 100, id=str(uuid.uuid4()))
+
+
+def unchanged_document() -> Iterator[Figure]:
+    with rig.started() as stand:
+        stand.start_worker()
+        graph = stand.builder(Text, "skim").set_entry_point("skim").compile()
+        call = partial(graph.invoke, {"text": "x" * 5 * MB})
+        call()
+        before = stand.traffic()
+        yield Figure("Another call with the same 5 MB document", rig.median_ms(call, _TURNS), "ms")
+        share = 100 * (stand.traffic() - before) / _TURNS / (5 * MB)
+        yield Figure("  it moves", share, "% of the input", Target(10))
 
 
 def shared_document() -> Iterator[Figure]:
