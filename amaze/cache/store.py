@@ -76,10 +76,11 @@ class CacheDeclaration(PeriodicTask):
         if resync or self._ticks % int(_DECLARE_EVERY / TICK) == 0:
             replies = [
                 self._commands.run(scripts.DECLARE, queue, *terms)
-                if terms
-                else self._commands.execute("DEL", keys.CACHE_TERMS + queue)
                 for queue, terms in self._terms.items()
+                if terms
             ]
+            if uncached := [keys.CACHE_TERMS + q for q, terms in self._terms.items() if not terms]:
+                replies.append(self._commands.execute("DEL", *uncached))
             await asyncio.gather(*replies, return_exceptions=True)
         self._ticks += 1
 

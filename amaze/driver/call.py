@@ -77,6 +77,7 @@ class RemoteCall:
         self._config = config
         self._middleware = middleware
         self._reuse_bytes = settings.reuse_bytes(default=-1)
+        self._is_takeover = False
         self._is_sent_again = False
         """A worker could not read the job, which now goes without chunks."""
         self._asynchronous = job.mode != "invoke"
@@ -152,7 +153,7 @@ class RemoteCall:
             job = middleware.prepare(job)
         chunking = self._reuse_bytes != 0 and not self._is_sent_again
         payload = job.pack(to=self.queue, chunking=chunking)
-        self._is_takeover, self._is_chunked = takeover, payload.is_chunked
+        self._is_takeover = takeover
         _warn_dropped(payload.dropped, self.queue)
         self._blobs = payload.leaves()  # While they are held, other calls need not hash them.
         self.dispatcher: RequestDispatcher = RequestDispatcher(
@@ -201,11 +202,13 @@ class RemoteCall:
         while True:
             match await self.events.get(self._deadline.remaining() if self._deadline else None):
                 case Finished(payload):
-                    if outcome := self._conclude(payload):
-                        try:
-                            return self.dispatcher.context.apply(outcome)
-                        finally:
-                            del outcome  # An error's traceback holds this frame: a cycle.
+                    self.ended = True
+                    outcome = self.dispatcher.outcome_in(payload)
+                    try:
+                        if not self._was_unreadable(handle, outcome):
+                            return self.dispatcher.context.apply(self._conclude(outcome))
+                    finally:
+                        del outcome  # An error's traceback holds this frame: a cycle.
                     self._send_again(handle)
                 case Frame(op=Operation.CHUNK) as frame:
                     self.has_streamed = True
@@ -234,14 +237,15 @@ class RemoteCall:
         managed, same_run = self.dispatcher.context.managed, bool(handle.options.run)
         return adoption.is_same_work(ours, theirs, self.queue, managed, same_run=same_run)
 
-    def _conclude(self, payload: Payload) -> Outcome | None:
-        """None if the handler never ran, as its worker could not put the job together."""
-        self.ended = True
-        outcome = self.dispatcher.outcome_in(payload)
+    def _was_unreadable(self, handle: CallHandle, outcome: Outcome) -> bool:
+        """Whether the worker could not put the job together, and would read it if sent whole."""
+        if outcome.lacks_input:
+            return not self._is_sent_again
         # A released worker may have joined the queue since the job was cut into chunks.
         is_refused = isinstance(outcome.error, UnreadableMessage) and outcome.worker is None
-        if (outcome.lacks_input and not self._is_sent_again) or (is_refused and self._is_chunked):
-            return None
+        return is_refused and handle.is_chunked
+
+    def _conclude(self, outcome: Outcome) -> Outcome:
         _warn_dropped(outcome.dropped, self.queue)
         for path in outcome.mutated:
             _warn_mutated(path, self.queue)

@@ -4,7 +4,7 @@ A job's blobs then stay on under a byte budget, as the next call's input is ofte
 """
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from amaze.errors import BrokerUnavailable
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 _HUGE = 2**20
 _MAX_UPLOADS = 3
 
+_Group = tuple[str, ...]
+"""The digests of blobs that travel together. Calls share a transfer only if they need all of it."""
+
 
 class BlobStore:
     """Blobs travel on two connections of their own: one for huge blobs, and one for the rest."""
@@ -29,8 +32,8 @@ class BlobStore:
         self._commands = client.commands
         self._prefix = keys.BLOB
         self._large, self._huge = SideLine(client), SideLine(client)
-        self._uploads: dict[str, asyncio.Future[None]] = {}
-        self._downloads: dict[str, asyncio.Future[dict[str, Blob]]] = {}
+        self._uploads: dict[_Group, asyncio.Future[None]] = {}
+        self._downloads: dict[_Group, asyncio.Future[dict[str, Blob]]] = {}
 
     async def store(self, call_id: str, payload: Payload, reuse_bytes: int = 0) -> None:
         """Hold the payload's blobs for a call, and upload those that Redis lacks.
@@ -41,10 +44,11 @@ class BlobStore:
         for _ in range(_MAX_UPLOADS):
             if not missing:
                 return
-            for group in _groups([digest for digest in missing if digest not in self._uploads]):
-                upload = self._client.io.spawn(self._upload([missing[each] for each in group]))
-                self._uploads |= dict.fromkeys(group, upload)
-            await asyncio.shield(asyncio.gather(*{self._uploads[digest] for digest in missing}))
+            for group in (groups := _groups(missing)):
+                if group not in self._uploads:
+                    upload = self._upload(group, [missing[digest] for digest in group])
+                    self._uploads[group] = self._client.io.spawn(upload)
+            await asyncio.shield(asyncio.gather(*(self._uploads[group] for group in groups)))
             # An upload that was under way may have been released by its own call since.
             missing = await self._hold(call_id, list(missing.values()), reuse_bytes)
         if missing:
@@ -54,10 +58,10 @@ class BlobStore:
         digests = codec.digests(head)
         found = {digest: blob for digest in digests if (blob := blobs.held(digest))}
         if missing := [digest for digest in digests if digest not in found]:
-            for group in _groups([digest for digest in missing if digest not in self._downloads]):
-                download = self._client.io.spawn(self._download(group))
-                self._downloads |= dict.fromkeys(group, download)
-            downloads = asyncio.gather(*{self._downloads[digest] for digest in missing})
+            for group in (groups := _groups(missing)):
+                if group not in self._downloads:
+                    self._downloads[group] = self._client.io.spawn(self._download(group))
+            downloads = asyncio.gather(*(self._downloads[group] for group in groups))
             for downloaded in await asyncio.shield(downloads):
                 found |= downloaded
         if not found.keys() >= set(digests):
@@ -70,22 +74,23 @@ class BlobStore:
         missing = await self._commands.run(scripts.HOLD, call_id, " ".join(by_digest), budget)
         return {digest: by_digest[digest] for digest in map(bytes.decode, missing)}
 
-    async def _upload(self, group: Sequence[Blob]) -> None:
-        line, replies = self._line_for(sum(blob.size for blob in group)), []
+    async def _upload(self, group: _Group, values: Sequence[Blob]) -> None:
+        line, replies = self._line_for(sum(blob.size for blob in values)), []
         try:
-            for blob in group:
+            for blob in values:
                 # A plain command, as Lua would copy and hash the data once more.
                 key = self._prefix + blob.digest
                 replies.append(line.execute("HSET", key, "data", blob.for_broker()))
                 replies.append(line.execute("EXPIRE", key, keys.KEEP_SECONDS))
-            await asyncio.gather(*replies)
+            # A full Redis may refuse some and take later ones, which the release must find.
+            await asyncio.gather(*replies, return_exceptions=True)
         finally:
-            for blob in group:
-                del self._uploads[blob.digest]
+            del self._uploads[group]
         # This names no call, so it deletes a blob only if all its calls have ended meanwhile.
-        self._commands.run(scripts.RELEASE, "", " ".join(blob.digest for blob in group))
+        self._commands.run(scripts.RELEASE, "", " ".join(group))
+        await asyncio.gather(*replies)
 
-    async def _download(self, group: Sequence[str]) -> dict[str, Blob]:
+    async def _download(self, group: _Group) -> dict[str, Blob]:
         """Leaves out the blobs that have gone."""
         names = [self._prefix + digest for digest in group]
         try:
@@ -93,8 +98,7 @@ class BlobStore:
             line = self._line_for(size * len(group))
             found = await asyncio.gather(*(line.execute("HGET", name, "data") for name in names))
         finally:
-            for digest in group:
-                del self._downloads[digest]
+            del self._downloads[group]
         pairs = zip(group, found, strict=True)
         return {digest: blobs.received(digest, data) for digest, data in pairs if data is not None}
 
@@ -108,8 +112,8 @@ class BlobStore:
         )
 
 
-def _groups(digests: Sequence[str]) -> Iterator[list[str]]:
+def _groups(digests: Collection[str]) -> list[_Group]:
     """A body's chunks travel together. Each other blob may be huge, and travels alone."""
-    if chunks := [digest for digest in digests if blobs.is_chunk(digest)]:
-        yield chunks
-    yield from ([digest] for digest in digests if not blobs.is_chunk(digest))
+    chunks = tuple(filter(blobs.is_chunk, digests))
+    alone: list[_Group] = [(digest,) for digest in digests if not blobs.is_chunk(digest)]
+    return [chunks, *alone] if chunks else alone

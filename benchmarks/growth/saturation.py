@@ -52,7 +52,8 @@ def _batch() -> Iterator[tuple[Any, ...]]:
     yield _script(scripts.RENEW, "driver", 0, "")
     for call in ids:
         entry = message.build(call, _QUEUE, 1, _STEP)
-        yield _script(scripts.PUBLISH, "driver", call, 1, _QUEUE, _STEP, entry, _JOB, "", "", 0, 1)
+        job = _JOB, "", "", 0, 1, 0
+        yield _script(scripts.PUBLISH, "driver", call, 1, _QUEUE, _STEP, entry, *job)
     yield "LMPOP", 1, keys.queue_list(_QUEUE, _STEP), "RIGHT", "COUNT", _AT_ONCE
     for call in ids:
         yield _script(scripts.CLAIM, "worker", call, 1, "worker:1", _QUEUE, *Limits(), "worker")

@@ -2,8 +2,10 @@
 
 from amaze.driver.pending import PendingCalls
 from amaze.redis.blobs import BlobStore
-from tests.compatibility import nodes
+from tests.compatibility import nodes, signals
+from tests.compatibility.crashes import crash, resume_saved
 from tests.compatibility.scenarios import invoke
+from tests.compatibility.versions import PATIENCE
 
 LONG = [f"item {number} " * 20 for number in range(1000)]
 
@@ -35,3 +37,26 @@ def test_job_is_sent_again_whole_if_a_released_worker_has_just_joined(released, 
     published = note_jobs(monkeypatch)
     assert invoke(released.graph_id, nodes.echo, LONG) == LONG
     assert [payload.is_chunked for payload in published] == [True, False]
+
+
+def test_released_driver_resumes_a_thread_whose_dead_driver_sent_chunks(
+    cluster, released, today, name, tmp_path
+):
+    on, path = today.graph_id, tmp_path / "threads"
+    crash(today.version, cluster, on, path, name, once="running", metadata={"notes": LONG})
+    first = signals.receive(f"{name} started")
+    resumed = released.driver.start(resume_saved, on, path, name)
+
+    second = signals.receive(f"{name} started")
+    for _ in (first, second):
+        signals.send(f"{name} go 1")
+    assert resumed.result(PATIENCE)[0] == second
+
+
+def test_todays_driver_adopts_a_call_that_went_in_chunks(cluster, today, name, tmp_path):
+    on, path, metadata = today.graph_id, tmp_path / "threads", {"notes": LONG}
+    crash(today.version, cluster, on, path, name, once="running", metadata=metadata)
+    started = signals.receive(f"{name} started")
+    signals.send(f"{name} go 1")
+
+    assert today.driver.run(resume_saved, on, path, name, metadata) == (started, [started])

@@ -6,6 +6,7 @@ pieces, and decodes the very bytes that the sender packed.
 """
 
 import io
+import itertools
 import zlib
 
 import msgpack
@@ -47,28 +48,36 @@ class _Cutter:
     def cut_within(self, start: int, end: int, depth: int) -> None:
         """Cut the list or map that lies between these two places."""
         reader, count = self._open(start)
-        origin, start = start, start + reader.tell()
-        self._end_leftover(start)  # The header holds the length, which each new item changes.
-        if depth >= _MAX_DEPTH or count > max(_MANY_ITEMS, (end - start) / _SMALL_ITEM):
+        # The header holds the length, which each new item changes.
+        self._end_leftover(first := start + reader.tell())
+        if depth >= _MAX_DEPTH or count > max(_MANY_ITEMS, (end - first) / _SMALL_ITEM):
             # Single items are not worth the time. Equal stretches still suit a list that grows.
-            for stop in range(start + self._size, end, self._size):
+            for stop in range(first + self._size, end, self._size):
                 self._end_chunk(stop)
-            count = 0
+        else:
+            # A sorted set of ids gets its new items anywhere, and each costs a whole chunk.
+            usual = self._size // 4 if end - first < count * _ID_BYTES else self._size
+            bounds = [first]
+            for _ in range(count):
+                reader.skip()
+                bounds.append(start + reader.tell())
+            self._cut_between(bounds, usual, depth)
+        self._end_leftover(end)
+
+    def _cut_between(self, bounds: list[int], usual: int, depth: int) -> None:
+        """Past half the usual size, an item ends its chunk with a chance that grows with its size.
+
+        The item's checksum stands in for the dice, so the same items give the same cuts.
+        """
         body, view = self._body, memoryview(self._body)
-        # A sorted set of ids gets its new items anywhere, and each costs a whole chunk.
-        usual = self._size // 4 if end - start < count * _ID_BYTES else self._size
         least, most = usual // 2, usual * 3 // 2
-        for _ in range(count):
-            reader.skip()
-            stop = origin + reader.tell()
+        for start, stop in itertools.pairwise(bounds):
             if stop - start > most and (body[start] in _LISTS or body[start] in _MAPS):
                 self.cut_within(start, stop, depth + 1)
             elif (size := stop - self._done) >= most or (
                 size >= least and zlib.crc32(view[start:stop]) % least < stop - start
             ):
                 self._end_chunk(stop)
-            start = stop
-        self._end_leftover(end)
 
     def _open(self, start: int) -> tuple[msgpack.Unpacker, int]:
         """A reader at a container's first item, and their number. A map's keys are items too."""

@@ -1,6 +1,7 @@
 -- Keeps blobs for a call, and returns the digests of those whose data Redis lacks.
 -- `given` is how many bytes of blobs may stay on for later calls. -1 goes by the server's memory.
 local call, digests, given = ARGV[4], ARGV[5], tonumber(ARGV[6])
+-- Blobs are only a saving, so by default they get half of what the cache or the run log would.
 local budget = given < 0 and budget_of('reuse', 0) / 2 or given
 -- A blob that stays has one more holder, which every release takes for a call.
 local REUSE = 'reuse'

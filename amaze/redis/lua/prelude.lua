@@ -292,12 +292,20 @@ local function live_workers(queue)
   return live, dead
 end
 
-local function list_node(queue, build)
-  redis.call('ZADD', keys.QUEUES, now, queue)
+local function list_nodes(queues, build)
+  local scored = {}
+  for i, queue in ipairs(queues) do
+    scored[2 * i - 1], scored[2 * i] = now, queue
+    if build then
+      redis.call('ZREMRANGEBYSCORE', keys.BUILDS .. queue, 0, now - KEEP)
+      redis.call('ZADD', keys.BUILDS .. queue, now, build)
+      redis.call('PEXPIRE', keys.BUILDS .. queue, KEEP)
+    end
+  end
+  -- Lua can unpack only some thousands of values.
+  for first = 1, #scored, 2000 do
+    redis.call('ZADD', keys.QUEUES, unpack(scored, first, math.min(first + 1999, #scored)))
+  end
   redis.call('PEXPIRE', keys.QUEUES, KEEP)
-  if not build then return end
-  redis.call('ZREMRANGEBYSCORE', keys.BUILDS .. queue, 0, now - KEEP)
-  redis.call('ZADD', keys.BUILDS .. queue, now, build)
-  redis.call('PEXPIRE', keys.BUILDS .. queue, KEEP)
 end
 

@@ -53,7 +53,7 @@ local function enqueue_run(call, at_front)
   queued_at = at_front and queued_at or now
   redis.call('ZADD', keys.DURABLE_QUEUED .. index, queued_at, call)
   if not message then return end
-  if index ~= queue then list_node(queue, build_of(step)) end
+  if index ~= queue then list_nodes({queue}, build_of(step)) end
   message = string.gsub(message, '^{"queued_at":%d+,', '{')
   message = '{"queued_at":' .. queued_at .. ',' .. string.sub(message, 2)
   redis.call('HSET', record_of(call), 'state', 'queued', 'message', message, 'queued_at', queued_at)

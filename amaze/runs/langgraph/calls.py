@@ -22,7 +22,6 @@ from amaze.driver.events import Event, Failed, Withdrawn
 from amaze.driver.handle import CallHandle
 from amaze.driver.middleware.base import Middleware
 from amaze.driver.options import CallOptions, TargetOptions
-from amaze.protocol.codec import Payload
 from amaze.protocol.frames import Frame
 from amaze.protocol.inbox import InboxKind, InboxMessage
 from amaze.protocol.job import Job
@@ -173,9 +172,9 @@ class _Call(RemoteCall):
         self._calls.add(handle := _Handle(self.client, options, self._deliver, self._calls))
         return handle
 
-    def _conclude(self, payload: Payload) -> Outcome | None:
-        outcome = super()._conclude(payload)
-        if outcome and outcome.error is None and self.handle and self.handle.options.adoption_key:
+    def _conclude(self, outcome: Outcome) -> Outcome:
+        outcome = super()._conclude(outcome)
+        if self.handle and self.handle.options.adoption_key and outcome.error is None:
             self.handle.unsaved_task = self._config["configurable"].get(CONFIG_KEY_TASK_ID)
         return outcome
 

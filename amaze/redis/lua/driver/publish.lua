@@ -3,23 +3,26 @@
 -- keeps that key in its field `task`. It is the first word of `forms`, and the others are what a
 -- driver with another first encryption key makes of it. A call of a durable run comes with that
 -- run and its claim.
-local call, attempt, queue, step, message, job, values, forms, alone, look, run, claim =
+local call, attempt, queue, step, message, job, values, forms, alone, look, chunked, run, claim =
   unpack(ARGV, 4)
 local record = record_of(call)
 if run and not is_claimed_by(run, claim) then return now end
 
-local known, queued_at, held_values = unpack(redis.call('HMGET',
-  record, 'attempt', 'queued_at', 'values'))
+local known, queued_at, held_values, earlier_task = unpack(redis.call('HMGET',
+  record, 'attempt', 'queued_at', 'values', 'task'))
 if known and tonumber(known) >= tonumber(attempt) then return tonumber(queued_at) end
 
 local task = string.match(forms, '%S*')
 if task ~= '' then
   local build, names = build_of(step), {}
-  -- The first release knows no builds, and must not find a build's call to adopt.
-  if build then task = task .. keys.BUILD_MARK end
+  -- The first release knows neither builds nor chunks, and must not find such a call to adopt.
+  if build or chunked == '1' then task = task .. keys.BUILD_MARK end
+  if earlier_task and earlier_task ~= task then
+    redis.call('DEL', keys.LATEST_CALL .. earlier_task)
+  end
   for form in string.gmatch(forms, '%S+') do
     table.insert(names, form)
-    if build then table.insert(names, form .. keys.BUILD_MARK) end
+    table.insert(names, form .. keys.BUILD_MARK)
   end
   for _, name in ipairs(names) do
     local earlier = redis.call('GET', keys.LATEST_CALL .. name)

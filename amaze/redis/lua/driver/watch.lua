@@ -5,7 +5,7 @@ local found, dead = {}, {}
 for i, list in ipairs(lists) do
   local queue, step = unpack(list)
   local build = build_of(step)
-  list_node(queue, build)
+  list_nodes({queue}, build)
   found[i] = {#live_workers(of_build(queue, build)), oldest_in(list_of(queue, step)) or now + 1}
 end
 for _, worker in ipairs(workers) do

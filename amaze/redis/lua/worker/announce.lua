@@ -19,6 +19,7 @@ if #queues == 0 then
 end
 
 redis.call('ZREMRANGEBYSCORE', keys.QUEUES, 0, now - KEEP)
+list_nodes(queues, build)
 for _, queue in ipairs(queues) do
   for _, workers in sets_of(queue) do
     -- Each worker that joins clears out those that died.
@@ -33,7 +34,6 @@ for _, queue in ipairs(queues) do
     end
     redis.call('PEXPIRE', workers, KEEP)
   end
-  list_node(queue, build)
   -- Only workers with limits admit held calls, and a deploy may have removed the limits.
   if redis.call('EXISTS', keys.HELD .. queue) == 1 then
     local limits = cjson.decode(member).nodes[queue].limits
