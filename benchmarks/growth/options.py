@@ -79,17 +79,17 @@ def encryption() -> Iterator[Figure]:
             ("A hop with encryption, over one without", 10, 100, Target(1.1)),
             ("  with 1 MB each way", rig.MB, 10, None),
         ):
-            state = {"text": "x" * size}
-            _, *ratios = [asyncio.run(_ratio(graph, state, sides, hops)) for _ in range(16)]
+            _, *ratios = [asyncio.run(_ratio(graph, size, sides, hops)) for _ in range(16)]
             yield Figure(title, statistics.median(ratios), "x", target)
 
 
-async def _ratio(graph: Any, state: Any, sides: list[dict[str, str]], hops: int) -> float:
+async def _ratio(graph: Any, size: int, sides: list[dict[str, str]], hops: int) -> float:
     """The second side's median hop over the first's. They take turns, hop by hop."""
     times: list[list[float]] = [[], []]
     for _ in range(hops):
         for side, taken in zip(sides, times, strict=True):
             os.environ.update(side)
+            state = {"text": secrets.token_hex(4).ljust(size, "x")}  # No worker has it yet.
             began = time.perf_counter()
             await graph.ainvoke(state)
             taken.append(time.perf_counter() - began)
