@@ -5,6 +5,7 @@ call is under way, so Celery's signals, events and instrumentation work as in an
 """
 
 import asyncio
+import concurrent.futures
 import os
 import threading
 import time
@@ -20,6 +21,10 @@ from amaze.handlers import lifespans
 from amaze.worker.threads import new_loop, start_loop
 
 T = TypeVar("T")
+
+_WAKE_EVERY = 0.5
+"""Python handles a signal only while the main thread is awake, and one that comes just as that
+thread falls asleep does not wake it. The solo pool waits for its calls on that thread."""
 
 _own_loops = threading.local()
 
@@ -80,11 +85,19 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
     tracer = getcurrent()
     if not isinstance(tracer, _Tracer):
         if lifespans.loop:
-            return asyncio.run_coroutine_threadsafe(work, lifespans.loop).result()
+            running = asyncio.run_coroutine_threadsafe(work, lifespans.loop)
+            while not running.done():
+                concurrent.futures.wait([running], _WAKE_EVERY)
+            return running.result()
         if getattr(_own_loops, "pid", None) != os.getpid():
             _own_loops.pid, _own_loops.loop = os.getpid(), new_loop()
+            _keep_waking(_own_loops.loop)
         return _own_loops.loop.run_until_complete(work)  # type: ignore[no-any-return]
     task = asyncio.get_running_loop().create_task(work)
     task.add_done_callback(tracer.switch)
     tracer.parent.switch()
     return task.result()
+
+
+def _keep_waking(loop: asyncio.AbstractEventLoop) -> None:
+    loop.call_later(_WAKE_EVERY, _keep_waking, loop)
