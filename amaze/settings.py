@@ -111,7 +111,7 @@ def cache_bytes() -> int:
 def reuse_bytes(*, default: int) -> int:
     """How much of recent inputs Redis and each worker process keep for later calls."""
     megabytes = _number("AMAZE_REUSE_MB", "megabytes", zero=True, default=-1)
-    return default if megabytes < 0 else math.ceil(min(megabytes, 2**30) * 2**20)
+    return default if megabytes < 0 else _bytes(megabytes)
 
 
 def durable_slots() -> int:
@@ -131,7 +131,7 @@ def thread_retention() -> tuple[int, int]:
 
 
 def max_request_bytes() -> int:
-    return math.ceil(min(_number("AMAZE_SERVER_BODY_MB", "megabytes", default=1), 2**30) * 2**20)
+    return _bytes(_number("AMAZE_SERVER_BODY_MB", "megabytes", default=1))
 
 
 def check() -> None:
@@ -170,7 +170,11 @@ def _encryption_keys(text: str) -> tuple[bytes | None, ...]:
 
 def _budget(name: str) -> int:
     """A store's bytes. 0 leaves them to `redis/lua/budget.lua`, which sees the server's memory."""
-    return math.ceil(min(_number(name, "megabytes", default=0), 2**30) * 2**20)
+    return _bytes(_number(name, "megabytes", default=0))
+
+
+def _bytes(megabytes: float) -> int:
+    return math.ceil(min(megabytes, 2**30) * 2**20)
 
 
 def _text(name: str) -> str:

@@ -77,7 +77,6 @@ class RemoteCall:
         self._config = config
         self._middleware = middleware
         self._reuse_bytes = settings.reuse_bytes(default=-1)
-        self._is_takeover = False
         self._is_sent_again = False
         """A worker could not read the job, which now goes without chunks."""
         self._asynchronous = job.mode != "invoke"
@@ -121,7 +120,7 @@ class RemoteCall:
             raise
 
     def _begin(self) -> tuple[Job, Payload]:
-        job, payload = self._prepare_attempt(takeover=False)
+        job, payload = self._prepare_attempt()
         self._exits.append(self._stop_serving)
         self.client = self._connect()
         self.events = (
@@ -137,7 +136,8 @@ class RemoteCall:
     def _new_handle(self) -> CallHandle:
         return CallHandle(self.client, self._options(), self._deliver)
 
-    def _prepare_attempt(self, *, takeover: bool) -> tuple[Job, Payload]:
+    def _prepare_attempt(self) -> tuple[Job, Payload]:
+        takeover = "takeovers" in self.facts
         context = DriverContext(self._config, self.dispatcher.context if takeover else None)
         outer = current.running.get()
         job = dataclasses.replace(
@@ -153,7 +153,6 @@ class RemoteCall:
             job = middleware.prepare(job)
         chunking = self._reuse_bytes != 0 and not self._is_sent_again
         payload = job.pack(to=self.queue, chunking=chunking)
-        self._is_takeover = takeover
         _warn_dropped(payload.dropped, self.queue)
         self._blobs = payload.leaves()  # While they are held, other calls need not hash them.
         self.dispatcher: RequestDispatcher = RequestDispatcher(
@@ -206,10 +205,12 @@ class RemoteCall:
                     outcome = self.dispatcher.outcome_in(payload)
                     try:
                         if not self._was_unreadable(handle, outcome):
-                            return self.dispatcher.context.apply(self._conclude(outcome))
+                            self._conclude(outcome)
+                            return self.dispatcher.context.apply(outcome)
                     finally:
                         del outcome  # An error's traceback holds this frame: a cycle.
-                    self._send_again(handle)
+                    self.ended, self._is_sent_again = False, True
+                    self._publish_again(handle)
                 case Frame(op=Operation.CHUNK) as frame:
                     self.has_streamed = True
                     return self.dispatcher.arguments_of(frame)[0]
@@ -220,9 +221,8 @@ class RemoteCall:
                 case Lost():
                     for middleware in self._middleware:
                         middleware.before_takeover(self)
-                    self._stop_serving()
                     self.facts.setdefault("takeovers", []).append(time.time())
-                    self._publish(handle, self._prepare_attempt(takeover=True)[1])
+                    self._publish_again(handle)
                 case Orphan(theirs, ours) if self._is_same_work(handle, ours, theirs):
                     handle.adopt_orphan()
                 case Orphan():
@@ -245,18 +245,16 @@ class RemoteCall:
         is_refused = isinstance(outcome.error, UnreadableMessage) and outcome.worker is None
         return is_refused and handle.is_chunked
 
-    def _conclude(self, outcome: Outcome) -> Outcome:
+    def _conclude(self, outcome: Outcome) -> None:
         _warn_dropped(outcome.dropped, self.queue)
         for path in outcome.mutated:
             _warn_mutated(path, self.queue)
         for middleware in self._middleware:
             middleware.on_outcome(self, outcome)
-        return outcome
 
-    def _send_again(self, handle: CallHandle) -> None:
-        self.ended, self._is_sent_again = False, True
+    def _publish_again(self, handle: CallHandle) -> None:
         self._stop_serving()
-        self._publish(handle, self._prepare_attempt(takeover=self._is_takeover)[1])
+        self._publish(handle, self._prepare_attempt()[1])
 
     async def _let_handler_clean_up(self, handle: CallHandle) -> None:
         """A local node's `finally` runs before the run ends, and may use the store or a stream."""

@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypedDict
+from typing import Any
 from unittest import mock
 
 from langgraph.graph import StateGraph
@@ -13,16 +13,13 @@ from langgraph.graph import StateGraph
 from amaze import AmazeGraph, remote
 from benchmarks.growth import nodes, parts, rig
 from benchmarks.growth.figure import Figure
+from benchmarks.growth.rig import Text
 from benchmarks.targets import Target
 
 _ROUNDS = 41
 _RUNS = 21
 
 Node = Callable[[Any], Awaitable[Any]]
-
-
-class Text(TypedDict):
-    text: str
 
 
 def calls() -> Iterator[Figure]:

@@ -6,7 +6,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 from unittest import mock
 
 from langchain.agents import create_agent
@@ -15,15 +15,12 @@ from langgraph.graph import StateGraph
 from amaze import AmazeGraph, remote
 from benchmarks.growth import link, nodes, parts, rig
 from benchmarks.growth.figure import Figure
+from benchmarks.growth.rig import Text
 
 _PAIRS = 1000
 _WARM_UP = 20
 
 Timer = Callable[[Any], float]
-
-
-class Text(TypedDict):
-    text: str
 
 
 def calls() -> Iterator[Figure]:

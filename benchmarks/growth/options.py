@@ -7,7 +7,7 @@ import secrets
 import statistics
 import time
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any
 from unittest import mock
 
 from langgraph.graph import START
@@ -15,15 +15,12 @@ from langgraph.graph import START
 from amaze import remote
 from benchmarks.growth import nodes, rig
 from benchmarks.growth.figure import Figure
+from benchmarks.growth.rig import Text
 from benchmarks.targets import Target
 
 _EMBEDDING = "benchmarks.growth.embedding"
 _CALLERS = 64
 _WORDS = "how do ants bats bees and salmon find their way home by the sun stars or smell"
-
-
-class Text(TypedDict):
-    text: str
 
 
 def batches() -> Iterator[Figure]:

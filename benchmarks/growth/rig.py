@@ -21,6 +21,10 @@ from benchmarks.growth import nodes
 MB = 2**20
 
 
+class Text(TypedDict):
+    text: str
+
+
 class FanOut(TypedDict):
     inputs: list[dict[str, Any]]
     finished: Annotated[int, operator.add]

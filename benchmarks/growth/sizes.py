@@ -5,7 +5,7 @@ import statistics
 import uuid
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any
 
 from langchain_core.messages import HumanMessage
 from langgraph.graph import MessagesState, StateGraph
@@ -13,14 +13,10 @@ from langgraph.graph import MessagesState, StateGraph
 from amaze.protocol import codec
 from benchmarks.growth import nodes, rig
 from benchmarks.growth.figure import Figure
-from benchmarks.growth.rig import MB, FanOut, Peak
+from benchmarks.growth.rig import MB, FanOut, Peak, Text
 from benchmarks.targets import Target
 
 _TURNS = 41
-
-
-class Text(TypedDict):
-    text: str
 
 
 def state() -> Iterator[Figure]:

@@ -35,6 +35,7 @@ from amaze.protocol.codec.tree import (
 
 _ATOMS = frozenset((type(None), bool, float))
 _SEQUENCE_TAGS = {list: tree.LIST, tuple: tree.TUPLE, set: tree.SET, frozenset: tree.FROZENSET}
+_SETS = (set, frozenset)
 _EMPTY: dict[type, Tree] = {type(None): None, dict: {}, list: [tree.LIST]}
 _SMALLEST, _LARGEST = -(2**63), 2**64 - 1
 _RELATIVES = 200
@@ -169,7 +170,7 @@ class Encoder:
     def _sequence(self, items: Collection[Any], depth: int) -> Tree:
         self.spend(len(items))
         encoded: list[Tree] = [_SEQUENCE_TAGS[type(items)]]
-        if isinstance(items, set | frozenset) and set(map(type, items)) == {str}:
+        if type(items) in _SETS and set(map(type, items)) == {str}:
             items = sorted(items)  # Their own order differs by process, and so would the chunks.
         try:
             if len(items) > _WATCHED_ITEMS:

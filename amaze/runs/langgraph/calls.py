@@ -172,11 +172,10 @@ class _Call(RemoteCall):
         self._calls.add(handle := _Handle(self.client, options, self._deliver, self._calls))
         return handle
 
-    def _conclude(self, outcome: Outcome) -> Outcome:
-        outcome = super()._conclude(outcome)
+    def _conclude(self, outcome: Outcome) -> None:
+        super()._conclude(outcome)
         if self.handle and self.handle.options.adoption_key and outcome.error is None:
             self.handle.unsaved_task = self._config["configurable"].get(CONFIG_KEY_TASK_ID)
-        return outcome
 
     async def _serve(self, frame: Frame) -> None:
         source, handle = self._source, self.handle
