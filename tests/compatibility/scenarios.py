@@ -396,13 +396,14 @@ def read_records(on, name):
     """What `amaze.admin` shows of `leave_records`, as JSON would hold it."""
     with admin.records() as records:
         runs, _ = records.runs.page(100, graph=on, thread=name)
-        cached = f"{on}.draw_cached"
+        cached, run_ids = f"{on}.draw_cached", {run.run_id for run in runs}
         reading = {
             "runs": runs,
             "failed": records.runs.page(100, status="failed", thread=name)[0],
             "events": [records.runs.events(run.run_id) for run in runs],
             "graphs": [records.graphs.get(on, run.topology) for run in runs],
-            "failures": [each for each in records.failures.latest(100) if each.graph_id == on],
+            # The broker is shared, and holds the runs of drivers that other tests have killed.
+            "failures": [each for each in records.failures.latest(100) if each.run_id in run_ids],
             "traffic": records.traffic.totals()[cached],
             "cache_ttl": records.cache.ttl(cached),
             "cache_entries": records.cache.latest(cached, 100),

@@ -66,8 +66,20 @@ def test_run_log_reads_as_it_does_in_the_release(released, today, name):
     expected = released.driver.run(scenarios.read_records, released.graph_id, name)
     reading = today.driver.run(scenarios.read_records, released.graph_id, name)
 
-    assert len(expected["runs"]) == 6
+    assert (len(expected["runs"]), len(expected["failures"])) == (6, 1)
     assert as_released(reading, expected) == expected
+
+
+def test_run_of_a_dead_released_driver_is_among_the_failures(cluster, released, name, tmp_path):
+    crash(released.version, cluster, released.graph_id, tmp_path / "threads", name, once="running")
+    signals.send(f"{name} go 1")
+
+    with admin.records() as records:
+        (run,) = signals.until(lambda: records.runs.page(1, thread=name, status="failed")[0])
+        (cause,) = (each for each in records.failures.latest(100) if each.run_id == run.run_id)
+
+    assert (cause.graph_id, cause.node_name) == (released.graph_id, None)
+    assert cause.error == "The driver died, or exited, before the run ended."
 
 
 def test_cache_entry_answers_a_driver_of_the_other_version(pair, name):
