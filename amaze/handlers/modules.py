@@ -5,6 +5,8 @@ import inspect
 import shlex
 import tomllib
 from pathlib import Path
+from types import CodeType
+from typing import Any, NamedTuple
 
 from amaze import settings
 from amaze.errors import ConfigurationError
@@ -19,22 +21,46 @@ HOW_TO_NAME = (
 )
 
 
+class Origin(NamedTuple):
+    """The top-level statement that registered a handler, in a module or a notebook's cell."""
+
+    module: str | None
+    """The module whose import would run the statement again."""
+    code: CodeType
+    line: int
+    namespace: dict[str, Any]
+
+    def repeats(self, earlier: "Origin") -> bool:
+        """Whether the statement has been compiled and run anew, as by a reload."""
+        is_same_place = (self.code.co_filename, self.line) == (
+            earlier.code.co_filename,
+            earlier.line,
+        )
+        return is_same_place and self.code is not earlier.code
+
+    def is_later_cell(self, earlier: "Origin") -> bool:
+        """A notebook's cells share their globals. An edited cell gets a new file name."""
+        is_same_file = self.code.co_filename == earlier.code.co_filename
+        return self.namespace is earlier.namespace and not is_same_file
+
+
 def configured() -> list[str]:
     """The modules that a worker imports when it is given none."""
     return settings.node_modules() or _in_pyproject(Path("pyproject.toml"))
 
 
-def being_imported() -> str | None:
-    """The module whose import led to this call, so that importing it would lead here again."""
+def origin() -> Origin | None:
+    """The top-level statement that led to this call. A thread has none."""
     frame, is_direct = inspect.currentframe(), True
     while frame and frame.f_code.co_name != "<module>":
         is_direct &= frame.f_globals.get("__name__", "").startswith("amaze.")
         frame = frame.f_back
-    name = frame.f_globals.get("__name__") if frame else None
-    if name == classes.MAIN:
+    if not frame:
+        return None
+    if (name := frame.f_globals.get("__name__")) == classes.MAIN:
         # A function that a script calls is most likely its main(), which no import runs.
-        return (is_direct and classes.script_name()) or None
-    return name
+        name = (is_direct and classes.script_name()) or None
+    return Origin(name, frame.f_code, frame.f_lineno, frame.f_globals)
 
 
 def worker_command(queue: str | None, module: str | None = None, build: str | None = None) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar, overload
 
 from langchain_core.runnables import Runnable
@@ -46,8 +46,12 @@ class Registration:
     cache_ttl: float | None
     version: str | None
     kind: str = NODE
-    module: str | None = None
-    """The module that a worker must import to have this handler."""
+    origin: modules.Origin | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def module(self) -> str | None:
+        """The module that a worker must import to have this handler."""
+        return self.origin.module if self.origin else None
 
     @property
     def cache_terms(self) -> tuple[str, float] | None:
@@ -125,7 +129,7 @@ def register(
             "Give it a version=, and change that when its behaviour changes."
         )
     terms = options.limits, options.cache_ttl, version
-    _add(Registration(handler, graph_id, name, *terms, kind, modules.being_imported()))
+    _add(Registration(handler, graph_id, name, *terms, kind, modules.origin()))
 
 
 def registrations() -> list[Registration]:
@@ -162,9 +166,16 @@ def _add(new: Registration) -> None:
     old = _registered.get((new.graph_id, new.node_name))
     if old and not _may_replace(old, new):
         option = {NODE: "node_name", GRAPH: "graph_id"}.get(new.kind, "name")
-        raise ConfigurationError(
-            f"{new} has two handlers: {_describe(old.handler)} and {_describe(new.handler)}. "
-            f"Remove one, or give it another {option}."
+        if not (old.origin and new.origin and new.origin.is_later_cell(old.origin)):
+            raise ConfigurationError(
+                f"{new} has two handlers: {_describe(old.handler)} and {_describe(new.handler)}. "
+                f"Remove one, or give it another {option}."
+            )
+        log.warning(
+            "This cell replaces the handler of %s, for the proxies of earlier cells too. To keep "
+            "both handlers, give this one another %s.",
+            new,
+            option,
         )
     _registered[new.graph_id, new.node_name] = new
 
@@ -172,11 +183,13 @@ def _add(new: Registration) -> None:
 def _may_replace(old: Registration, new: Registration) -> bool:
     if old.handler is new.handler:
         return old.kind == new.kind
+    if old.origin and new.origin and new.origin.repeats(old.origin):
+        return True
     return _is_redefined(targets.code_of(old.handler), targets.code_of(new.handler))
 
 
 def _is_redefined(old: Any, new: Any) -> bool:
-    """Whether the same code has run again: a reload, a notebook's cell, or a script's import."""
+    """Whether a function's `def` has run again, after a reload or in a notebook's cell."""
     old, new = (inspect.unwrap(h) if callable(h) else h for h in (old, new))
     if not (inspect.isfunction(old) and inspect.isfunction(new)):
         return False
