@@ -93,7 +93,7 @@ class RunStream(SaverListener):
         """For each namespace, the checkpoint from which its step started. An input's or a fork's
         own does not count, as LangGraph streams on before it has begun to save that."""
         self._resuming: dict[str, bool] = {}
-        """The namespaces that may yet stream their opening values, and if readers have those."""
+        """The namespaces that may yet stream opening values, and if only a takeover has those."""
         # LangGraph takes handlers without `subgraphs` away from a root graph. See `on_read`.
         wanted = self.modes & STREAM_HANDLERS.keys()
         self.handlers = [STREAM_HANDLERS[mode](self._take, True, parent_ns=()) for mode in wanted]
@@ -151,9 +151,12 @@ class RunStream(SaverListener):
             return self._source(task, node_of(task))
         name = NS_SEP.join(namespace)
         node = next(iter(chunk), None) if mode == "updates" and isinstance(chunk, dict) else None
-        if mode == "values" and name in self._resuming:
-            node = ""
-        return self._source(f"{self._checkpoints.get(name)} {node}", node or None)
+        start = self._checkpoints.get(name) or name
+        # A resumed step's opening values have a source of their own, which a retry of the step
+        # leaves standing. Nothing tells them from a step's own values but that they come first.
+        if mode == "values" and not (first := self._source(f"{start} ", None)).counts:
+            return first
+        return self._source(f"{start} {node}", node)
 
     def _add_from_node(self, source: Source, namespace: Any, mode: str, event: bytes) -> None:
         count, (execution, seen) = self._count(source, mode)
@@ -230,7 +233,9 @@ class RunStream(SaverListener):
                 if is_own and saved.metadata.get("source") != "loop":
                     start = saved.parent_config or {}
                 self._checkpoints[namespace] = start.get("configurable", {}).get("checkpoint_id")
-                self._resuming[namespace] = self._takes_notes and is_own
+                # A run that forks has opening values even in its first attempt.
+                is_fork = saved.metadata.get("source") == "fork"
+                self._resuming[namespace] = self._takes_notes and is_own and not is_fork
         return saved
 
     def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
