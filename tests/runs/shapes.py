@@ -10,8 +10,8 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.config import get_store, get_stream_writer
 from langgraph.func import entrypoint, task
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.managed import RemainingSteps
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.managed import IsLastStep, RemainingSteps
 from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Send, interrupt
@@ -26,6 +26,7 @@ class State(TypedDict):
 
 class Counted(State):
     remaining_steps: RemainingSteps
+    is_last_step: IsLastStep
 
 
 def step(name):
@@ -154,6 +155,17 @@ def counting(saver, remote):
     return _sequence(remote, ("first", step("first")), far_counts, state=Counted).compile(saver)
 
 
+def counting_down(saver, remote):
+    """Ends just before its recursion limit, as LangGraph's prebuilt agent does."""
+
+    def count(state: Counted, config):
+        return {"log": [[state["remaining_steps"], config["recursion_limit"]]]}
+
+    builder = StateGraph(Counted).add_node(count).add_edge(START, "count")
+    builder.add_conditional_edges("count", lambda state: END if state["is_last_step"] else "count")
+    return builder.compile(saver)
+
+
 def storing(saver, remote):
     builder = _sequence(remote, far_stores, ("last", step("last")))
     return builder.compile(saver, store=InMemoryStore())
@@ -263,5 +275,5 @@ def agent(saver, remote):
 ALL = [
     *(chain, questions, far_questions, parallel_questions, nested, nested_breakpoint),
     *(two_calls, functional, endless, talk, act),
-    *(nested_far, counting, storing, fan_out, nested_calls),
+    *(nested_far, counting, counting_down, storing, fan_out, nested_calls),
 ]

@@ -62,6 +62,7 @@ STORIES = {
     "breakpoint after": Story("chain", START, options={"interrupt_after": ["first"]}),
     "breakpoint in a subgraph": Story("nested_breakpoint", START, after=(None,)),
     "recursion limit": Story("endless", START, config={"recursion_limit": 2}),
+    "remaining steps": Story("counting_down", START, (START,), config={"recursion_limit": 3}),
     "fan-out": Story("fan_out", START),
     "durability async": Story("act", START, options={"durability": "async"}),
     "durability exit": Story("questions", UPDATE, (START,), options={"durability": "exit"}),
@@ -297,7 +298,7 @@ def test_remote_call_is_adopted_and_its_chunks_arrive_once(held_at):
     assert data_of(case.run, "retry") == []
 
 
-def test_call_is_adopted_though_its_remaining_steps_have_changed(held_at):
+def test_call_whose_state_has_managed_values_is_adopted(held_at):
     case = held_at("far_counts")
     assert case.results == [{"log": ["start", "first", "counted"]}]
     assert case.stage.notes == ["first", "far_counts"]

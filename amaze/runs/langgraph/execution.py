@@ -154,6 +154,7 @@ class RunExecution(SaverListener):
             "metadata": {**job.config.metadata, "amaze_run_id": job.run and job.run[0]},
             "configurable": configurable | {CONFIG_KEY_CHECKPOINTER: saver},
         }
+        graph = takeover.graph_to_run()
         result = await self._invoke(graph, plan.input, run_config, job.config.context, options)
         if self.was_interrupted and self._control.drain_reason == HAND_OVER:
             await _raise_if_drained_too(graph, thread)

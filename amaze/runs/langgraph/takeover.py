@@ -4,6 +4,7 @@ Each checkpoint of a run has its stamp, which settles the matter for plain input
 makes only pending writes. Before those are saved, a note in Redis says how to recognise them.
 """
 
+import copy
 import dataclasses
 import json
 from collections.abc import Iterable
@@ -17,8 +18,10 @@ from langgraph._internal._constants import (
     NULL_TASK_ID,
     RESUME,
 )
+from langgraph._internal._scratchpad import PregelScratchpad
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import ErrorCode, GraphRecursionError, create_error_message
+from langgraph.managed.base import ManagedValue, ManagedValueSpec, is_managed_value
 from langgraph.pregel._utils import is_xxh3_128_hexdigest
 from langgraph.types import Command
 
@@ -98,6 +101,17 @@ class Takeover(SaverListener):
         lenient = {**configurable, CONFIG_KEY_STRICT_RESUME: False}
         rest = await self._rest_of(input, config, origin)
         return Plan(rest, {**config, "configurable": lenient}, forks)
+
+    def graph_to_run(self) -> Graph:
+        """After `plan`: the graph, with a `remaining_steps` that counts earlier attempts' steps."""
+        if not self._goes_on:
+            return self._graph
+        graph = copy.copy(self._graph)
+        graph.channels = {
+            name: _stopping_at(self._last_step, spec) if is_managed_value(spec) else spec
+            for name, spec in graph.channels.items()
+        }
+        return graph
 
     async def _rest_of(
         self, command: Command[Any], config: RunnableConfig, origin: CheckpointTuple
@@ -191,6 +205,17 @@ class Takeover(SaverListener):
         if not namespace:
             self._awaits_answers = False
             self._check_limit(metadata)
+
+
+def _stopping_at(last_step: int, spec: ManagedValueSpec) -> ManagedValueSpec:
+    """A lower `recursion_limit` would do the same, but nodes and subgraphs would inherit it."""
+
+    class Continued(ManagedValue[Any]):
+        @staticmethod
+        def get(scratchpad: PregelScratchpad) -> Any:
+            return spec.get(dataclasses.replace(scratchpad, stop=last_step))
+
+    return Continued
 
 
 def _note_for(checkpoint_id: str, task_id: str, namespace: str) -> str:
