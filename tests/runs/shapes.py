@@ -204,6 +204,25 @@ def nested_calls(saver, remote):
     return _sequence(False, ("inner", two_calls(None, remote))).compile(saver)
 
 
+def guarded_subgraph(saver, remote):
+    """The node swallows the errors of a subgraph that has only local nodes."""
+    inner = _sequence(False, ("one", step("one")), ("two", step("two"))).compile()
+
+    async def guard(state):
+        try:
+            return await inner.ainvoke({"log": []})
+        except Exception:
+            return {"log": ["fallback"]}
+
+    return _sequence(False, ("guard", guard), ("last", step("last"))).compile(saver)
+
+
+def question_beside_subgraph(saver, remote):
+    inner = _sequence(False, ("one", step("one")), ("two", step("two"))).compile()
+    builder = _sequence(False, ("inner", inner)).add_node("ask", asking("ask"))
+    return builder.add_edge(START, "ask").compile(saver)
+
+
 def functional(saver, remote):
     @task
     def double(number):
@@ -276,4 +295,5 @@ ALL = [
     *(chain, questions, far_questions, parallel_questions, nested, nested_breakpoint),
     *(two_calls, functional, endless, talk, act),
     *(nested_far, counting, counting_down, storing, fan_out, nested_calls),
+    *(guarded_subgraph, question_beside_subgraph),
 ]

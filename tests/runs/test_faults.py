@@ -48,7 +48,7 @@ def held(fleet, graph_id, gate, input=START, **options):
     return run, stage
 
 
-@pytest.mark.parametrize("pool", [None, "prefork"])
+@pytest.mark.parametrize("pool", [None, "prefork", "threads", "solo"])
 def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
     graphs = ["chain", "chain-sync", "two_calls", "nested_calls", "storing"]
     graphs += ["agent"] * (pool is None)
@@ -97,6 +97,26 @@ def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
         until(lambda: records.runs.get(in_remote.id).status == "done")
         assert records.runs.get(to_cancel.id).status == "cancelled"
     assert client.keys(f"{keys.CALL}*") == []
+
+
+def test_subgraph_that_a_hand_over_stops_goes_on_whatever_its_parent_made_of_that(fleet):
+    graphs = ["guarded_subgraph", "question_beside_subgraph", "chain"]
+    leaving = fleet.worker(graphs)
+    (guarded, its_stage), (asking, stage) = (held(fleet, each, "one") for each in graphs[:2])
+    in_remote, remote = held(fleet, "chain", "far 1")
+
+    leaving.send_signal(signal.SIGTERM)
+    until(lambda: in_remote.status() == "queued")
+    for each, gate in ((its_stage, "one"), (stage, "one"), (remote, "far 1")):
+        each.open(gate)
+    assert leaving.wait(PATIENCE) == 0
+    fleet.worker(graphs)
+
+    assert guarded.result(PATIENCE) == {"log": ["start", "one", "two", "last"]}
+    assert its_stage.notes == ["one", "two", "last"]
+    assert [each.value for each in asking.result(PATIENCE)["__interrupt__"]] == ["ask 0?"]
+    assert stage.notes == ["one", "two"]
+    assert in_remote.result(PATIENCE) == WHOLE
 
 
 def test_run_that_kills_five_workers_fails_and_frees_its_thread(fleet, client):

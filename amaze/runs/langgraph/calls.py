@@ -20,6 +20,7 @@ from amaze import settings
 from amaze.driver.call import RemoteCall
 from amaze.driver.events import Event, Failed, Withdrawn
 from amaze.driver.handle import CallHandle
+from amaze.driver.langgraph.callbacks import DriverOnly
 from amaze.driver.middleware.base import Middleware
 from amaze.driver.options import CallOptions, TargetOptions
 from amaze.protocol.frames import Frame
@@ -55,7 +56,7 @@ class RunCalls(SaverListener):
         self.is_detached = False
         """From now on the attempt leaves its calls as they are, and makes no more."""
         self.cut_short: set[str] = set()
-        """The ids of the tasks that waited for a call then, and of the tasks around them."""
+        """The ids of the tasks whose call or subgraph was stopped then, and of the tasks around them."""
         self._client = client
         self._lock = threading.Lock()
         self._open: set[_Handle] = set()
@@ -63,7 +64,7 @@ class RunCalls(SaverListener):
         self._last_sound: dict[str, str] = {}
         """By namespace, the checkpoint from which the step that was cut short began."""
         self._spoilt_tasks: set[str] = set()
-        """The namespaces of the tasks that waited for a call themselves."""
+        """The namespaces of those tasks, without the ones around them."""
 
     def make(
         self, job: Job, target: TargetOptions, config: RunnableConfig, more: Sequence[Middleware]
@@ -138,6 +139,27 @@ class RunCalls(SaverListener):
                 del self._unsaved[handle]
         for handle in saved:
             handle.let_go()
+
+
+class DrainedSubgraphs(DriverOnly):
+    """Counts a task as cut short when a hand-over stops its subgraph.
+
+    The run's own ending need not show that: the node may catch `GraphDrained`, and LangGraph
+    reports only the question of a step in which another node asked one.
+    """
+
+    run_inline = True
+    ignore_llm = ignore_chat_model = ignore_agent = True
+    ignore_retriever = ignore_retry = ignore_custom_event = True
+
+    def __init__(self, calls: RunCalls) -> None:
+        self._calls = calls
+
+    def on_chain_error(self, error: BaseException, **kwargs: Any) -> None:
+        # A subgraph reports its error in the context of the task that invoked it.
+        config = var_child_runnable_config.get() or {}
+        if isinstance(error, GraphDrained) and error.reason == HAND_OVER and namespace_in(config):
+            self._calls.note_cut_short(config)
 
 
 class _Call(RemoteCall):

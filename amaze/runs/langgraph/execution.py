@@ -23,7 +23,7 @@ from amaze.runs.claim import Past, RunClaim
 from amaze.runs.events import Fenced
 from amaze.runs.graphs import Graph
 from amaze.runs.langgraph.breakpoints import state_at_breakpoint
-from amaze.runs.langgraph.calls import HAND_OVER, RunCalls
+from amaze.runs.langgraph.calls import HAND_OVER, DrainedSubgraphs, RunCalls
 from amaze.runs.langgraph.saver import RunSaver, SaverListener
 from amaze.runs.langgraph.stream import RunStream
 from amaze.runs.langgraph.takeover import Takeover
@@ -129,7 +129,7 @@ class RunExecution(SaverListener):
         stream = RunStream(graph, options, events, past.notes, takeover.has_stamp, self.fail)
         self._calls.streams = bool(stream.modes)
         self._saver = RunSaver(events, [self._calls, stream, self, takeover])
-        callbacks = [*stream.handlers, *self._record(graph, job)]
+        callbacks = [*stream.handlers, DrainedSubgraphs(self._calls), *self._record(graph, job)]
         given = {k: v for k, v in config["configurable"].items() if k != CONFIG_KEY_RUNTIME}
         thread: RunnableConfig = {"configurable": {"thread_id": given["thread_id"]}}
         if options.is_temporary:
@@ -155,10 +155,7 @@ class RunExecution(SaverListener):
             "configurable": configurable | {CONFIG_KEY_CHECKPOINTER: saver},
         }
         graph = takeover.graph_to_run()
-        result = await self._invoke(graph, plan.input, run_config, job.config.context, options)
-        if self.was_interrupted and self._control.drain_reason == HAND_OVER:
-            await _raise_if_drained_too(graph, thread)
-        return result
+        return await self._invoke(graph, plan.input, run_config, job.config.context, options)
 
     async def _invoke(
         self, graph: Graph, input: Any, config: RunnableConfig, context: Any, options: RunOptions
@@ -208,17 +205,6 @@ class RunExecution(SaverListener):
         run_id, recorder.trace_id = job.run
         recorder.durable = run_id, self._attempt, current_call().worker
         return [recorder]
-
-
-async def _raise_if_drained_too(graph: Graph, thread: RunnableConfig) -> None:
-    """LangGraph reports only the question of a step in which a subgraph was also drained."""
-    state = await graph.aget_state(thread)
-    asking = {task.id for task in state.tasks if task.interrupts}
-    unfinished = {
-        task.id for task in state.tasks if task.result is None and task.name in state.next
-    }
-    if asking and unfinished - asking:
-        raise GraphDrained(HAND_OVER)
 
 
 def _output(graph: Graph, values: Any) -> Any:
