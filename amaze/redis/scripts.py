@@ -26,7 +26,7 @@ def _read(name: str) -> str:
     return re.sub(r"(?m)^ *--.*\n", "", source)
 
 
-_SHARED = ("budget", "prelude", "runs", "threads")
+_SHARED = ("bulk", "budget", "prelude", "runs", "threads")
 _PRELUDE = [part for name in _SHARED for part in _read(name).split("\n\n")]
 
 

@@ -34,12 +34,16 @@ end
 -- Notes the sizes of records that were just written, each in place of its earlier size.
 local function account(store, sizes, rank, milliseconds)
   local accounts, ages = keys.SIZES .. store, keys.AGES .. store
-  local growth = 0
+  local names, sized, ranked, growth = {}, {}, {}, 0
   for key, size in pairs(sizes) do
-    growth = growth + size - (redis.call('HGET', accounts, key) or 0)
-    redis.call('HSET', accounts, key, size)
-    redis.call('ZADD', ages, rank, key)
+    local count = #names + 1
+    names[count], growth = key, growth + size
+    sized[2 * count - 1], sized[2 * count] = key, size
+    ranked[2 * count - 1], ranked[2 * count] = rank, key
   end
+  for _, size in ipairs(call_for_all('HMGET', accounts, names)) do growth = growth - (size or 0) end
+  call_for_all('HSET', accounts, sized)
+  call_for_all('ZADD', ages, ranked)
   redis.call('HINCRBY', accounts, 'total', string.format('%d', growth))
   milliseconds = math.max(milliseconds, redis.call('PTTL', accounts))
   redis.call('PEXPIRE', accounts, milliseconds)

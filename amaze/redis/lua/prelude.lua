@@ -302,10 +302,7 @@ local function list_nodes(queues, build)
       redis.call('PEXPIRE', keys.BUILDS .. queue, KEEP)
     end
   end
-  -- Lua can unpack only some thousands of values.
-  for first = 1, #scored, 2000 do
-    redis.call('ZADD', keys.QUEUES, unpack(scored, first, math.min(first + 1999, #scored)))
-  end
+  call_for_all('ZADD', keys.QUEUES, scored)
   redis.call('PEXPIRE', keys.QUEUES, KEEP)
 end
 

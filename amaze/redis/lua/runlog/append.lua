@@ -12,10 +12,32 @@ local budget = budget_of('run-log', batch.max_bytes)
 -- The size of each record that this batch changes, by its key.
 local sizes = {}
 
-local indexes = {}
+-- For each index that this batch changes, its members' new scores. False removes a member.
+local changes = {}
 local function index(key, score, member)
-  redis.call('ZADD', key, score, member)
-  indexes[key] = true
+  changes[key] = changes[key] or {}
+  changes[key][member] = score
+end
+
+local function write_index(key)
+  local added, removed = {}, {}
+  for member, score in pairs(changes[key] or {}) do
+    if score then added[#added + 1], added[#added + 2] = score, member end
+    if not score then removed[#removed + 1] = member end
+  end
+  call_for_all('ZREM', key, removed)
+  call_for_all('ZADD', key, added)
+  return #added > 0
+end
+
+local function write_indexes()
+  for key in pairs(changes) do
+    if write_index(key) then
+      redis.call('ZREMRANGEBYSCORE', key, 0, written_at - keep)
+      redis.call('EXPIRE', key, keep)
+    end
+  end
+  changes = {}
 end
 
 -- What a run is found by: 12 digits of its trace id's digest, its thread's id in short, and its id.
@@ -24,24 +46,18 @@ local function search_entry(id, trace, thread)
   return string.sub(redis.sha1hex(trace), 1, 12) .. (short or '------------') .. id
 end
 
-local function remove_from_search(id)
-  local trace, thread = unpack(redis.call('HMGET', keys.RUN .. id, 'trace_id', 'thread_id'))
-  if trace then redis.call('ZREM', keys.RUN_SEARCH, search_entry(id, trace, thread)) end
-end
-
-local function unindex(id)
-  local status, graph, thread, lost = unpack(redis.call('HMGET',
-    keys.RUN .. id, 'status', 'graph_id', 'thread_id', 'lost'))
-  if status then redis.call('ZREM', keys.RUNS_BY_STATUS .. status, id) end
-  if status == 'interrupted' then redis.call('ZREM', keys.UNANSWERED_RUNS, id) end
-  if lost then redis.call('ZREM', keys.LOST_RUNS, id) end
-  if graph then redis.call('ZREM', keys.RUNS_BY_GRAPH .. graph, id) end
-  if thread then redis.call('ZREM', keys.RUNS_BY_THREAD .. thread, id) end
+local function unindex(id, status, graph, thread, lost)
+  if status then index(keys.RUNS_BY_STATUS .. status, false, id) end
+  if status == 'interrupted' then index(keys.UNANSWERED_RUNS, false, id) end
+  if lost then index(keys.LOST_RUNS, false, id) end
+  if graph then index(keys.RUNS_BY_GRAPH .. graph, false, id) end
+  if thread then index(keys.RUNS_BY_THREAD .. thread, false, id) end
 end
 
 -- A run that `continues` its thread resumes the run that stopped there. One with a new input leaves
 -- that run's question unanswered for good. The earlier run's ending may not have been written yet.
 local function link_to_earlier(id, meta)
+  write_index(keys.RUNS_BY_THREAD .. meta.thread_id)
   local latest = redis.call('ZRANGE', keys.RUNS_BY_THREAD .. meta.thread_id, 0, 9, 'REV')
   for _, earlier in ipairs(latest) do
     local key = keys.RUN .. earlier
@@ -53,7 +69,7 @@ local function link_to_earlier(id, meta)
       elseif status == 'interrupted' or status == 'running' then
         redis.call('HSET', key, 'superseded_by', id)
       end
-      return status == 'interrupted' and redis.call('ZREM', keys.UNANSWERED_RUNS, earlier)
+      return status == 'interrupted' and index(keys.UNANSWERED_RUNS, false, earlier)
     end
   end
 end
@@ -62,18 +78,18 @@ end
 local function write_meta(id, meta)
   local key = keys.RUN .. id
   local stored = redis.call('HMGET', key, 'started_at', 'lost', 'driver', 'status', 'trace_id',
-    'resumes', 'resumed_by', 'superseded_by', 'cancel_asked_at')
-  local started_at, lost, driver, status, trace = unpack(stored)
-  local resumes, resumed_by, superseded_by, cancel_asked_at = unpack(stored, 6)
+    'graph_id', 'thread_id', 'resumes', 'resumed_by', 'superseded_by', 'cancel_asked_at')
+  local started_at, lost, driver, status, trace, graph, thread = unpack(stored)
+  local resumes, resumed_by, superseded_by, cancel_asked_at = unpack(stored, 8)
   if trace ~= meta.trace_id then
-    if trace then remove_from_search(id) end
+    if trace then index(keys.RUN_SEARCH, false, search_entry(id, trace, thread)) end
     local entry = search_entry(id, meta.trace_id, meta.thread_id)
     index(keys.RUN_SEARCH, started_at or meta.started_at, entry)
   end
   -- The driver was given up for dead, but was only cut off.
   if lost and driver == batch.process then redis.call('XDEL', keys.EVENTS .. id, lost) end
   if started_at then
-    unindex(id)
+    unindex(id, status, graph, thread, lost)
     redis.call('DEL', key)
     meta.started_at, meta.resumes = started_at, resumes or nil
     -- What others wrote stays, unless the id has been given to a new run.
@@ -124,12 +140,13 @@ local function shorten(events, size)
   return math.max(size, 1)
 end
 
-local last
-for _, run in ipairs(batch.runs) do
-  local key, events = keys.RUN .. run.id, keys.EVENTS .. run.id
-  local size = sizes[key] or tonumber(redis.call('HGET', keys.SIZES .. 'run-log', key))
-    -- A stream takes its memory in blocks of 4 kB.
-    or weight(3 * #key, 4400)
+local last, run_keys = nil, {}
+for i, run in ipairs(batch.runs) do run_keys[i] = keys.RUN .. run.id end
+local earlier_sizes = call_for_all('HMGET', keys.SIZES .. 'run-log', run_keys)
+for i, run in ipairs(batch.runs) do
+  local key, events = run_keys[i], keys.EVENTS .. run.id
+  -- A stream takes its memory in blocks of 4 kB.
+  local size = sizes[key] or tonumber(earlier_sizes[i]) or weight(3 * #key, 4400)
   if run.meta then size = size + write_meta(run.id, run.meta) end
   for _, event in ipairs(run.events) do
     last = redis.call('XADD', events, '*', 'json', event)
@@ -188,10 +205,8 @@ for _, failure in ipairs(batch.failures) do
   index(keys.FAILURES, written_at, failure.cause)
 end
 
-for key in pairs(indexes) do
-  redis.call('ZREMRANGEBYSCORE', key, 0, written_at - keep)
-  redis.call('EXPIRE', key, keep)
-end
+local is_drivers = changes[keys.RUNS] ~= nil
+write_indexes()
 
 local function oldest_beyond(key, cap)
   local excess = math.min(redis.call('ZCARD', key) - cap, 2000)
@@ -204,9 +219,11 @@ end
 local function delete(key)
   local id, cause = named_by(keys.RUN, key), named_by(keys.FAILURE, key)
   if id then
-    unindex(id)
-    remove_from_search(id)
-    redis.call('ZREM', keys.RUNS, id)
+    local status, graph, thread, lost, trace = unpack(redis.call('HMGET',
+      key, 'status', 'graph_id', 'thread_id', 'lost', 'trace_id'))
+    unindex(id, status, graph, thread, lost)
+    if trace then index(keys.RUN_SEARCH, false, search_entry(id, trace, thread)) end
+    index(keys.RUNS, false, id)
     redis.call('UNLINK', keys.EVENTS .. id)
   elseif cause then
     redis.call('ZREM', keys.FAILURES, cause)
@@ -220,7 +237,7 @@ local expired = redis.call('ZRANGE', keys.AGES .. 'run-log', 0, time[1], 'BYSCOR
 for _, key in ipairs(expired) do close_account('run-log', key) end
 
 -- A worker only adds to its drivers' runs, so its own cap has no say.
-if indexes[keys.RUNS] then
+if is_drivers then
   for _, id in ipairs(oldest_beyond(keys.RUNS, batch.max_runs)) do
     delete(keys.RUN .. id)
     close_account('run-log', keys.RUN .. id)
@@ -231,4 +248,5 @@ for _, cause in ipairs(oldest_beyond(keys.FAILURES, 1000)) do
   close_account('run-log', keys.FAILURE .. cause)
 end
 make_room('run-log', budget, delete)
+write_indexes()
 return last
