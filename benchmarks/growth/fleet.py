@@ -48,8 +48,8 @@ def idle() -> Iterator[Figure]:
                 began = time.perf_counter()
                 stand.start_worker()
                 starts.append(time.perf_counter() - began)
-            # Long enough for a worker's rarest duty.
-            rate = commands_a_second(stand, seconds=20) / count
+            # Long enough that it matters little where a worker's rarest duty falls.
+            rate = commands_a_second(stand, seconds=42) / count
             yield Figure(f"Each of {count} idle workers", rate, "commands/s", Target(15))
         resident = psutil.Process(stand.cluster.workers[0].pid).memory_info().rss / MB
         yield Figure("A worker is ready after", statistics.median(starts), "s", Target(3))

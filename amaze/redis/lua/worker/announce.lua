@@ -34,9 +34,18 @@ for _, queue in ipairs(queues) do
     end
     redis.call('PEXPIRE', workers, KEEP)
   end
-  -- Only workers with limits admit held calls, and a deploy may have removed the limits.
-  if redis.call('EXISTS', keys.HELD .. queue) == 1 then
-    local limits = cjson.decode(member).nodes[queue].limits
-    if limits.running + limits.starts == 0 then wake(queue, math.huge) end
+end
+
+-- Only workers with limits admit held calls, and a deploy may have removed the limits.
+local held, GROUP = {}, 1000
+for i, queue in ipairs(queues) do held[i] = keys.HELD .. queue end
+for first = 1, #queues, GROUP do
+  local last = math.min(first + GROUP - 1, #queues)
+  if redis.call('EXISTS', unpack(held, first, last)) > 0 then
+    local nodes = cjson.decode(member).nodes
+    for i = first, last do
+      local limits = nodes[queues[i]].limits
+      if limits.running + limits.starts == 0 then wake(queues[i], math.huge) end
+    end
   end
 end
