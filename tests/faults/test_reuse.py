@@ -15,7 +15,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 
-from amaze import AmazeGraph, remote, remote_node
+from amaze import AmazeGraph, BrokerUnavailable, remote, remote_node
 from amaze.local.cluster import Cluster
 from amaze.protocol import keys
 from tests.faults.journal import until
@@ -196,6 +196,28 @@ def test_call_whose_blobs_vanish_while_it_waits_is_sent_again(rig, cargo):
     assert run.result()["cargo"] == [cargo]
     assert blocker.result()["pids"]
     rig.wait_until_tidy()
+
+
+def test_short_history_overtakes_a_huge_one_that_has_the_same_chunks(rig):
+    rig.worker()
+    network, messages = rig.proxy(bytes_per_second=3e5), history(3000)
+    rig.start("quick", "warm-up", through=network).result()
+    before = rig.redis.info()["total_net_input_bytes"]
+    huge = rig.start("quick", "huge", job={"cargo": messages}, through=network)
+    until(lambda: rig.redis.info()["total_net_input_bytes"] - before > 50_000)
+
+    rig.start("quick", "short", job={"cargo": messages[-200:]}, through=network).result()
+    huge.result()
+    assert rig.journal.names("start") == ["warm-up", "short", "huge"]
+
+
+def test_upload_that_redis_refuses_midway_leaves_no_chunk_behind(rig):
+    rig.worker()
+    rig.start("quick", "warm-up").result()
+    rig.redis.config_set("maxmemory", rig.redis.info()["used_memory"] + 2 * MB)
+    with pytest.raises(BrokerUnavailable, match="is full"):
+        rig.start("quick", job={"cargo": history(8000)}).result()
+    until(lambda: not rig.redis.keys(keys.BLOB + "*"))
 
 
 def stored_bytes(rig):
