@@ -6,6 +6,7 @@ import signal
 import threading
 from typing import Annotated, TypedDict
 
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
 from langgraph.config import get_store, get_stream_writer
@@ -206,11 +207,13 @@ def nested_calls(saver, remote):
 
 def guarded_subgraph(saver, remote):
     """The node swallows the errors of a subgraph that has only local nodes."""
-    inner = _sequence(False, ("one", step("one")), ("two", step("two"))).compile()
+    inner = _sequence(False, ("one", step("one")), ("two", step("two"))).compile(checkpointer=True)
 
     async def guard(state):
         try:
-            return await inner.ainvoke({"log": []})
+            return await (inner | (lambda output: output)).ainvoke(
+                {"log": []}, {"callbacks": [BaseCallbackHandler()]}
+            )
         except Exception:
             return {"log": ["fallback"]}
 

@@ -25,10 +25,6 @@ _DEFAULT_METHODS = {
 }
 
 
-class DriverOnly(BaseCallbackHandler):
-    """A handler that needs no events from workers, and so costs a call nothing."""
-
-
 def sort_out(
     handlers: Iterable[BaseCallbackHandler],
 ) -> tuple[dict[str, Any], dict[CallbackKind, list[BaseCallbackHandler]]]:
@@ -39,8 +35,6 @@ def sort_out(
     streams: dict[str, Any] = {}
     groups: dict[CallbackKind, list[BaseCallbackHandler]] = {}
     for handler in handlers:
-        if isinstance(handler, DriverOnly):
-            continue
         if name := _STREAM_NAMES.get(type(handler)):
             while name in streams:
                 name += "+"

@@ -20,7 +20,6 @@ from amaze import settings
 from amaze.driver.call import RemoteCall
 from amaze.driver.events import Event, Failed, Withdrawn
 from amaze.driver.handle import CallHandle
-from amaze.driver.langgraph.callbacks import DriverOnly
 from amaze.driver.middleware.base import Middleware
 from amaze.driver.options import CallOptions, TargetOptions
 from amaze.protocol.frames import Frame
@@ -56,7 +55,7 @@ class RunCalls(SaverListener):
         self.is_detached = False
         """From now on the attempt leaves its calls as they are, and makes no more."""
         self.cut_short: set[str] = set()
-        """The ids of the tasks whose call or subgraph was stopped then, and of the tasks around them."""
+        """The ids of the tasks that a hand-over stopped, and of the tasks around them."""
         self._client = client
         self._lock = threading.Lock()
         self._open: set[_Handle] = set()
@@ -64,7 +63,7 @@ class RunCalls(SaverListener):
         self._last_sound: dict[str, str] = {}
         """By namespace, the checkpoint from which the step that was cut short began."""
         self._spoilt_tasks: set[str] = set()
-        """The namespaces of those tasks, without the ones around them."""
+        """The namespaces of the tasks that a hand-over stopped."""
 
     def make(
         self, job: Job, target: TargetOptions, config: RunnableConfig, more: Sequence[Middleware]
@@ -113,8 +112,8 @@ class RunCalls(SaverListener):
                 del self._unsaved[handle := next(iter(self._unsaved))]
         handle.let_go()
 
-    def note_cut_short(self, config: RunnableConfig) -> None:
-        namespace = namespace_in(config)
+    def note_cut_short(self, namespace: str, config: RunnableConfig) -> None:
+        """A hand-over has raised `GraphDrained` in the task of that namespace."""
         began_at = config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINT_MAP) or {}
         with self._lock:
             self.cut_short.update(part.partition(NS_END)[2] for part in namespace.split(NS_SEP))
@@ -141,27 +140,6 @@ class RunCalls(SaverListener):
             handle.let_go()
 
 
-class DrainedSubgraphs(DriverOnly):
-    """Counts a task as cut short when a hand-over stops its subgraph.
-
-    The run's own ending need not show that: the node may catch `GraphDrained`, and LangGraph
-    reports only the question of a step in which another node asked one.
-    """
-
-    run_inline = True
-    ignore_llm = ignore_chat_model = ignore_agent = True
-    ignore_retriever = ignore_retry = ignore_custom_event = True
-
-    def __init__(self, calls: RunCalls) -> None:
-        self._calls = calls
-
-    def on_chain_error(self, error: BaseException, **kwargs: Any) -> None:
-        # A subgraph reports its error in the context of the task that invoked it.
-        config = var_child_runnable_config.get() or {}
-        if isinstance(error, GraphDrained) and error.reason == HAND_OVER and namespace_in(config):
-            self._calls.note_cut_short(config)
-
-
 class _Call(RemoteCall):
     handle: "_Handle | None"
 
@@ -186,7 +164,7 @@ class _Call(RemoteCall):
             return await super().receive()
         except GraphDrained:
             if self._calls.is_detached:
-                self._calls.note_cut_short(self._config)
+                self._calls.note_cut_short(self._namespace, self._config)
             raise
 
     def _new_handle(self) -> "_Handle":

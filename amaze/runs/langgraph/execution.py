@@ -8,7 +8,6 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINTER, CONFIG_KEY_RUNTIME, INTERRUPT
 from langgraph.errors import GraphDrained
-from langgraph.runtime import RunControl
 
 from amaze import settings
 from amaze.driver import routing
@@ -23,7 +22,8 @@ from amaze.runs.claim import Past, RunClaim
 from amaze.runs.events import Fenced
 from amaze.runs.graphs import Graph
 from amaze.runs.langgraph.breakpoints import state_at_breakpoint
-from amaze.runs.langgraph.calls import HAND_OVER, DrainedSubgraphs, RunCalls
+from amaze.runs.langgraph.calls import HAND_OVER, RunCalls
+from amaze.runs.langgraph.control import HandOverControl
 from amaze.runs.langgraph.saver import RunSaver, SaverListener
 from amaze.runs.langgraph.stream import RunStream
 from amaze.runs.langgraph.takeover import Takeover
@@ -46,7 +46,7 @@ class RunExecution(SaverListener):
         self._claim = claim
         self._attempt = attempt
         self._calls = RunCalls(client, claim)
-        self._control = RunControl()
+        self._control = HandOverControl(self._calls)
         self._saver: RunSaver | None = None
         self._recorder: Recorder | None = None
         self._driving: asyncio.Task[Any] | None = None
@@ -129,7 +129,7 @@ class RunExecution(SaverListener):
         stream = RunStream(graph, options, events, past.notes, takeover.has_stamp, self.fail)
         self._calls.streams = bool(stream.modes)
         self._saver = RunSaver(events, [self._calls, stream, self, takeover])
-        callbacks = [*stream.handlers, DrainedSubgraphs(self._calls), *self._record(graph, job)]
+        callbacks = [*stream.handlers, *self._record(graph, job)]
         given = {k: v for k, v in config["configurable"].items() if k != CONFIG_KEY_RUNTIME}
         thread: RunnableConfig = {"configurable": {"thread_id": given["thread_id"]}}
         if options.is_temporary:
