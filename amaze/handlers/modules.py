@@ -32,16 +32,18 @@ class Origin(NamedTuple):
 
     def repeats(self, earlier: "Origin") -> bool:
         """Whether the statement has been compiled and run anew, as by a reload."""
-        is_same_place = (self.code.co_filename, self.line) == (
-            earlier.code.co_filename,
-            earlier.line,
-        )
+        is_same_place = self._is_in_file_of(earlier) and self.line == earlier.line
         return is_same_place and self.code is not earlier.code
 
     def is_later_cell(self, earlier: "Origin") -> bool:
         """A notebook's cells share their globals. An edited cell gets a new file name."""
-        is_same_file = self.code.co_filename == earlier.code.co_filename
-        return self.namespace is earlier.namespace and not is_same_file
+        is_other_code = self.code is not earlier.code and not self._is_in_file_of(earlier)
+        return is_other_code and self.namespace is earlier.namespace
+
+    def _is_in_file_of(self, other: "Origin") -> bool:
+        """A name such as `<stdin>` or `<string>` is shared by any amount of unrelated code."""
+        name = self.code.co_filename
+        return name == other.code.co_filename and not name.startswith("<")
 
 
 def configured() -> list[str]:

@@ -52,10 +52,11 @@ def test_code_that_runs_again_replaces_its_handler(kind, caplog):
 
 
 @pytest.mark.parametrize(("kind", "warnings"), [("function", 0), ("model", 1), ("Runnable", 1)])
-def test_edited_cell_replaces_its_handler_and_warns_if_it_could_be_another(kind, warnings, caplog):
+@pytest.mark.parametrize("files", [("cell", "edited cell"), ("<stdin>", "<stdin>")], ids=str)
+def test_later_cell_replaces_a_handler_and_warns_if_it_may_differ(kind, warnings, files, caplog):
     namespace = new_namespace()
-    assert run(HANDLERS[kind], "cell", namespace, "first") == "first"
-    assert run(HANDLERS[kind], "edited cell", namespace, "second") == "second"
+    assert run(HANDLERS[kind], files[0], namespace, "first") == "first"
+    assert run(HANDLERS[kind], files[1], namespace, "second") == "second"
     assert caplog.text.count("replaces the handler of cells.answer") == warnings
 
 
@@ -65,3 +66,9 @@ def test_name_is_refused_when_one_file_or_two_modules_take_it_twice(kind):
         run(HANDLERS[kind] * 2, "one.py", new_namespace(), "first")
     with pytest.raises(ConfigurationError, match="two handlers"):
         run(HANDLERS[kind], "two.py", new_namespace(), "second")
+
+
+def test_name_is_refused_when_two_strings_of_code_take_it():
+    run(HANDLERS["model"], "<string>", new_namespace(), "first")
+    with pytest.raises(ConfigurationError, match="two handlers"):
+        run(HANDLERS["model"], "<string>", new_namespace(), "second")
