@@ -15,7 +15,7 @@ def versions(tmp_path_factory):
     return {"released": install_release(tmp_path_factory.mktemp("release")), "today": TODAY}
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def lasting_cluster(versions):
     """A broker, and a driver and a worker of each version."""
     with Cluster() as cluster, contextlib.ExitStack() as stack:

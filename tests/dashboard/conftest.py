@@ -16,7 +16,7 @@ from tests.dashboard.serving import environment, serving
 from tests.records.logged_nodes import NODES, wait_for
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def site():
     with Cluster() as cluster:
         cluster.start_worker(NODES, "tests.dashboard.nodes", env={"CELERY_WORKER_TASK_EVENTS": "1"})

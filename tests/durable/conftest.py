@@ -10,7 +10,7 @@ from tests.durable.module_server import redis_with_modules
 from tests.durable.savers import OPENERS, Threads
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def order_cluster():
     with Cluster() as cluster:
         cluster.start_worker("tests.durable.nodes")
@@ -23,7 +23,7 @@ def cluster(order_cluster, monkeypatch):
     return order_cluster
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def modules_url(tmp_path_factory):
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         pytest.skip("The Redis modules for tests are built for Linux on x86-64.")

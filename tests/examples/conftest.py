@@ -10,7 +10,7 @@ from amaze.testing import Cluster
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def example_cluster():
     """One worker serves every example that keeps its handlers in its own file."""
     modules = [

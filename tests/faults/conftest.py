@@ -20,7 +20,7 @@ def rig(tmp_path):
         yield from _rig_for(cluster, tmp_path)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def lasting_cluster(tmp_path_factory):
     with Cluster() as cluster:
         with Rig(cluster, tmp_path_factory.mktemp("rig")) as rig:

@@ -1,4 +1,4 @@
-"""One broker and one worker for the whole suite, and the sides that tests compare."""
+"""A broker and a worker for each test module, and the sides that tests compare."""
 
 from pathlib import Path
 
@@ -9,11 +9,10 @@ from tests.parity import marks
 from tests.parity.harness import ByHandler, ByName, Local
 from tests.parity.outline import outline
 
-HERE = Path(__file__).parent
-ROOT = HERE.parent.parent
+ROOT = Path(__file__).parents[2]
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def worker_options(tmp_path_factory):
     """What `start_worker` needs to import test modules and share marks with the tests."""
     directory = str(tmp_path_factory.mktemp("marks"))
@@ -27,16 +26,16 @@ def fresh_marks(worker_options):
     marks.clear()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def shared_cluster():
     with Cluster() as cluster:
         yield cluster
 
 
-@pytest.fixture(scope="session")
-def shared_worker(shared_cluster, worker_options):
-    modules = [f"tests.parity.{path.stem}" for path in sorted(HERE.glob("test_*.py"))]
-    return shared_cluster.start_worker("tests.parity.witness", *modules, **worker_options)
+@pytest.fixture(scope="module")
+def shared_worker(shared_cluster, worker_options, request):
+    module = f"tests.parity.{request.path.stem}"
+    return shared_cluster.start_worker("tests.parity.witness", module, **worker_options)
 
 
 @pytest.fixture
