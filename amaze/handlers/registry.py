@@ -194,7 +194,7 @@ def _is_redefined(old: Any, new: Any) -> bool:
     if not (inspect.isfunction(old) and inspect.isfunction(new)):
         return False
     before, now = old.__code__, new.__code__
-    if before is now or old.__qualname__ != new.__qualname__:
+    if before is now or old.__qualname__ != new.__qualname__ or now.co_name == "<lambda>":
         return False
     if before.co_filename == now.co_filename:
         return before.co_firstlineno == now.co_firstlineno

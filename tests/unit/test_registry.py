@@ -15,6 +15,9 @@ proxy = RunnableLambda(answer)
 model = remote(FakeListChatModel(responses=[ANSWER]), graph_id="cells", name="answer")
 proxy = model | (lambda message: message.text)
 """,
+    "lambda": """
+proxy = RunnableLambda(remote(lambda _: ANSWER, graph_id="cells", name="answer"))
+""",
     "Runnable": """
 proxy = remote(RunnableLambda(lambda _: ANSWER), graph_id="cells", name="answer")
 """,
@@ -51,7 +54,9 @@ def test_code_that_runs_again_replaces_its_handler(kind, caplog):
     assert caplog.messages == []
 
 
-@pytest.mark.parametrize(("kind", "warnings"), [("function", 0), ("model", 1), ("Runnable", 1)])
+@pytest.mark.parametrize(
+    ("kind", "warnings"), [("function", 0), ("lambda", 1), ("model", 1), ("Runnable", 1)]
+)
 @pytest.mark.parametrize("files", [("cell", "edited cell"), ("<stdin>", "<stdin>")], ids=str)
 def test_later_cell_replaces_a_handler_and_warns_if_it_may_differ(kind, warnings, files, caplog):
     namespace = new_namespace()
