@@ -62,7 +62,7 @@ class UnreadableMessage(AmazeGraphError, ValueError):
 
 
 class WorkerLost(AmazeGraphError, RuntimeError):
-    """A call kept killing its workers, or was sent again and again and never ended."""
+    """A call kept killing its workers, never ended, or lost a worker and cannot start again."""
 
 
 class RunNotFound(AmazeGraphError, LookupError):

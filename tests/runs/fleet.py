@@ -12,7 +12,8 @@ from tests.runs.stage import Stage
 
 PATIENCE = 90
 PARTS = [
-    f"parts.{name}" for name in ("far", "far_asks", "far_counts", "far_talks", "look_up", "spell")
+    f"parts.{name}"
+    for name in ("far", "far_asks", "far_counts", "far_remembers", "far_talks", "look_up", "spell")
 ]
 
 

@@ -205,24 +205,100 @@ def nested_calls(saver, remote):
     return _sequence(False, ("inner", two_calls(None, remote))).compile(saver)
 
 
-def guarded_subgraph(saver, remote):
-    """The node swallows the errors of a subgraph that has only local nodes."""
-    inner = _sequence(False, ("one", step("one")), ("two", step("two"))).compile(checkpointer=True)
+def _two_steps(checkpointer=None):
+    return _sequence(False, ("one", step("one")), ("two", step("two"))).compile(checkpointer)
+
+
+async def _or_fallback(subgraph):
+    try:
+        return await (subgraph | (lambda output: output)).ainvoke(
+            {"log": []}, {"callbacks": [BaseCallbackHandler()]}
+        )
+    except Exception:
+        return {"log": ["fallback"]}
+
+
+def _guarding(saver, subgraph, then=None):
+    """A node swallows the subgraph's errors, and may pass what it got to another subgraph."""
 
     async def guard(state):
-        try:
-            return await (inner | (lambda output: output)).ainvoke(
-                {"log": []}, {"callbacks": [BaseCallbackHandler()]}
-            )
-        except Exception:
-            return {"log": ["fallback"]}
+        output = await _or_fallback(subgraph)
+        return await then.ainvoke(output) if then else output
 
     return _sequence(False, ("guard", guard), ("last", step("last"))).compile(saver)
 
 
+def guarded_subgraph(saver, remote):
+    return _guarding(saver, _two_steps(checkpointer=True))
+
+
+def guarded_deep_subgraph(saver, remote):
+    """A subgraph with `checkpointer=True` has no task ids in its namespace."""
+    middle = _sequence(False, ("inner", _two_steps())).compile(checkpointer=True)
+    return _guarding(saver, _sequence(False, ("middle", middle)).compile(checkpointer=True))
+
+
+def guarded_deep_call(saver, remote):
+    return _guarding(saver, _sequence(remote, far).compile(checkpointer=True))
+
+
+def fallback_for_subgraph(saver, remote):
+    then = _sequence(False, ("then", step("then"))).compile(checkpointer=True)
+    return _guarding(saver, _two_steps(), then)
+
+
+def deep_fallback_for_subgraph(saver, remote):
+    then = _sequence(False, ("then", step("then"))).compile()
+    return _guarding(saver, _sequence(False, ("inner", _two_steps())).compile(), then)
+
+
+@remote_node("parts")
+async def far_guards(state: State):
+    return await _or_fallback(_two_steps())
+
+
+def guarding_call(saver, remote):
+    return _sequence(remote, far_guards, ("last", step("last"))).compile(saver)
+
+
+@remote_node("parts")
+async def far_twice(state: State):
+    subgraph = _sequence(False, ("inner", step("inner"))).compile()
+    first = await subgraph.ainvoke({"log": [1]})
+    await reach("between")
+    second = await subgraph.ainvoke({"log": [2]})
+    await reach("after")
+    return {"log": [first["log"], second["log"]]}
+
+
+def two_subgraphs(saver, remote):
+    return _sequence(remote, far_twice).compile(saver)
+
+
+_memory = _sequence(False, ("recall", step("recall"))).compile(checkpointer=True)
+
+
+@remote_node("parts")
+async def far_remembers(state: State):
+    await reach("far_remembers")
+    return {"log": [(await _memory.ainvoke({"log": ["asked"]}))["log"]]}
+
+
+def remembering(saver, remote):
+    return _sequence(False, ("first", step("first")), far_remembers).compile(saver)
+
+
+def remembering_far(saver, remote):
+    return _sequence(remote, ("first", step("first")), far_remembers).compile(saver)
+
+
+def remembering_after_question(saver, remote):
+    inner = _sequence(False, ("ask", asking("ask")), far_remembers).compile()
+    return _sequence(False, ("inner", inner)).compile(saver)
+
+
 def question_beside_subgraph(saver, remote):
-    inner = _sequence(False, ("one", step("one")), ("two", step("two"))).compile()
-    builder = _sequence(False, ("inner", inner)).add_node("ask", asking("ask"))
+    builder = _sequence(False, ("inner", _two_steps())).add_node("ask", asking("ask"))
     return builder.add_edge(START, "ask").compile(saver)
 
 
@@ -298,5 +374,7 @@ ALL = [
     *(chain, questions, far_questions, parallel_questions, nested, nested_breakpoint),
     *(two_calls, functional, endless, talk, act),
     *(nested_far, counting, counting_down, storing, fan_out, nested_calls),
-    *(guarded_subgraph, question_beside_subgraph),
+    *(guarded_subgraph, guarded_deep_subgraph, guarded_deep_call, guarding_call),
+    *(fallback_for_subgraph, deep_fallback_for_subgraph, question_beside_subgraph),
+    *(remembering, remembering_far, remembering_after_question, two_subgraphs),
 ]

@@ -13,7 +13,7 @@ from amaze.protocol import keys
 from amaze.redis import scripts
 from amaze.runs import threads
 from tests.faults.journal import until
-from tests.runs.fleet import PARTS, PATIENCE, data_of, new_fleet
+from tests.runs.fleet import PARTS, PATIENCE, data_of, new_fleet, plain
 
 START = {"log": ["start"]}
 WHOLE = {"log": ["start", "first", "far", "last"]}
@@ -99,24 +99,80 @@ def test_sigterm_hands_runs_over_and_repeats_nothing(fleet, client, pool):
     assert client.keys(f"{keys.CALL}*") == []
 
 
+GUARDED = {
+    "guarded_subgraph": ["one", "two"],
+    "guarded_deep_subgraph": ["one", "two"],
+    "guarded_deep_call": ["far 1", "far 3"],
+    "guarding_call": ["one", "two"],
+    "fallback_for_subgraph": ["one", "two", "then"],
+    "deep_fallback_for_subgraph": ["one", "two", "then"],
+}
+"""Graphs with a node that swallows `GraphDrained`, and what runs in that node."""
+
+
 def test_subgraph_that_a_hand_over_stops_goes_on_whatever_its_parent_made_of_that(fleet):
-    graphs = ["guarded_subgraph", "question_beside_subgraph", "chain"]
-    leaving = fleet.worker(graphs)
-    (guarded, its_stage), (asking, stage) = (held(fleet, each, "one") for each in graphs[:2])
+    queues = [*GUARDED, "question_beside_subgraph", "chain", "parts.far_guards"]
+    leaving = fleet.worker(queues)
+    guarded = {graph_id: held(fleet, graph_id, notes[0]) for graph_id, notes in GUARDED.items()}
+    asking, its_stage = held(fleet, "question_beside_subgraph", "one")
     in_remote, remote = held(fleet, "chain", "far 1")
 
     leaving.send_signal(signal.SIGTERM)
     until(lambda: in_remote.status() == "queued")
-    for each, gate in ((its_stage, "one"), (stage, "one"), (remote, "far 1")):
-        each.open(gate)
+    for stage in (its_stage, remote, *(stage for _, stage in guarded.values())):
+        stage.open("one")
+        stage.open("far 1")
     assert leaving.wait(PATIENCE) == 0
-    fleet.worker(graphs)
+    fleet.worker(queues)
 
-    assert guarded.result(PATIENCE) == {"log": ["start", "one", "two", "last"]}
-    assert its_stage.notes == ["one", "two", "last"]
+    thread = {"configurable": {"thread_id": "1"}}
+    assert {
+        name: (run.result(PATIENCE), stage.notes) for name, (run, stage) in guarded.items()
+    } == {
+        name: (asyncio.run(plain(name).ainvoke(START, thread)), [*notes, "last"])
+        for name, notes in GUARDED.items()
+    }
     assert [each.value for each in asking.result(PATIENCE)["__interrupt__"]] == ["ask 0?"]
-    assert stage.notes == ["one", "two"]
+    assert its_stage.notes == ["one", "two"]
     assert in_remote.result(PATIENCE) == WHOLE
+
+
+@pytest.mark.parametrize("graph_id", ["remembering", "remembering_far"])
+def test_subgraph_with_a_memory_takes_its_input_after_a_hand_over(fleet, graph_id):
+    leaving, stage = fleet.worker([graph_id, "chain"]), fleet.stage()
+    start_run(graph_id, START, stage.config()).result(PATIENCE)
+    run = start_run(graph_id, START, stage.config(gates=["first"]))
+    until(lambda: stage.notes.count("first") == 2)
+    in_remote, remote = held(fleet, "chain", "far 1")
+
+    leaving.send_signal(signal.SIGTERM)
+    until(lambda: in_remote.status() == "queued")
+    stage.open("first")
+    remote.open("far 1")
+    assert leaving.wait(PATIENCE) == 0
+    fleet.worker([graph_id, "chain"])
+
+    assert run.result(PATIENCE)["log"][-1] == ["asked", "recall"] * 2
+    assert in_remote.result(PATIENCE) == WHOLE
+
+
+def test_subgraphs_keep_their_results_when_an_adopted_call_is_taken_over(fleet, client):
+    driver, worker = fleet.worker(["two_subgraphs"]), fleet.worker(["parts.far_twice"])
+    stage = fleet.stage()
+    run = start_run("two_subgraphs", START, stage.config(gates=["between", "after"]))
+    until(lambda: "between" in stage.notes)
+    (call,) = client.smembers(keys.DURABLE_CALLS + run.id)
+
+    fleet.worker(["two_subgraphs"])
+    driver.kill()
+    until(lambda: client.hget(keys.CALL + call.decode(), "adopted"))
+    stage.open("between")
+    until(lambda: "after" in stage.notes)
+    worker.kill()
+    stage.open("after")
+    fleet.worker(["parts.far_twice"])
+
+    assert run.result(PATIENCE) == {"log": ["start", [1, "inner"], [2, "inner"]]}
 
 
 def test_run_that_kills_five_workers_fails_and_frees_its_thread(fleet, client):

@@ -63,6 +63,10 @@ STORIES = {
     "breakpoint in a subgraph": Story("nested_breakpoint", START, after=(None,)),
     "recursion limit": Story("endless", START, config={"recursion_limit": 2}),
     "remaining steps": Story("counting_down", START, (START,), config={"recursion_limit": 3}),
+    "subgraph's memory": Story("remembering", START, (START,)),
+    "subgraph's memory after a resume": Story(
+        "remembering_after_question", YES, (START, YES, START)
+    ),
     "fan-out": Story("fan_out", START),
     "durability async": Story("act", START, options={"durability": "async"}),
     "durability exit": Story("questions", UPDATE, (START,), options={"durability": "exit"}),

@@ -15,6 +15,7 @@ from langgraph.runtime import DEFAULT_RUNTIME, Runtime
 from amaze.driver.langgraph import callbacks
 from amaze.driver.langgraph.callbacks import ChunkForwarder
 from amaze.driver.langgraph.caller import CALLER_KEY, Caller
+from amaze.driver.langgraph.subgraphs import Subgraphs
 from amaze.protocol.callbacks import CallbackKind
 from amaze.protocol.operations import Operation
 from amaze.protocol.outcome import Outcome
@@ -49,6 +50,8 @@ class DriverContext:
         self._unrecorded: dict[int, Any] = {} if earlier is None else earlier._unrecorded
         """By attempt, a resume value that it took, until something durable shows that."""
         self._attempt: int = 0 if earlier is None else earlier._attempt + 1
+        self.is_adopted = False
+        self.subgraphs: Subgraphs = Subgraphs(config, earlier.subgraphs if earlier else None)
         self._sources: dict[str, tuple[str, Any, Any]] = {}
         self._forwarders: dict[tuple[CallbackKind, int], ChunkForwarder] = {}
 
@@ -114,7 +117,10 @@ class DriverContext:
         return answer
 
     def subgraph(self) -> None:
-        self.scratchpad.subgraph_counter()
+        # An adopted call's count would lack the first ones. Its next attempt would then start
+        # halfway, and take one subgraph's checkpoints for another's.
+        if not self.is_adopted:
+            self.scratchpad.subgraph_counter()
 
     def number(self, counter: str, position: int) -> int | None:
         return self.caller.turn.number(counter, position) if self.caller.turn else None
@@ -210,11 +216,13 @@ class DriverContext:
 
     def checkpointer(self, method: str, args: Any, kwargs: Any) -> Any:
         result = self._saver_method(method)(*args, **kwargs)
-        return list(result) if method == "list" else result
+        return list(result) if method == "list" else self.subgraphs.watch(method, args, result)
 
     async def acheckpointer(self, method: str, args: Any, kwargs: Any) -> Any:
         result = self._saver_method(method, "a")(*args, **kwargs)
-        return [saved async for saved in result] if method == "list" else await result
+        if method == "list":
+            return [saved async for saved in result]
+        return self.subgraphs.watch(method, args, await result)
 
     def _cache_method(self, method: str, prefix: str = "") -> Any:
         if method not in _CACHE_METHODS:

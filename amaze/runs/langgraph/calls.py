@@ -8,12 +8,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._constants import (
-    CONFIG_KEY_CHECKPOINT_MAP,
-    CONFIG_KEY_TASK_ID,
-    NS_END,
-    NS_SEP,
-)
+from langgraph._internal._constants import CONFIG_KEY_TASK_ID
 from langgraph.errors import GraphDrained
 
 from amaze import settings
@@ -31,10 +26,8 @@ from amaze.redis import address
 from amaze.redis.client import BrokerClient
 from amaze.runs.claim import RunClaim
 from amaze.runs.langgraph import stream
-from amaze.runs.langgraph.saver import SaverListener, Writes, namespace_in
-
-HAND_OVER = "hand-over"
-"""The reason of the drain with which a worker leaves its runs."""
+from amaze.runs.langgraph.cut_short import HAND_OVER, CutShort
+from amaze.runs.langgraph.saver import SaverListener, namespace_in
 
 _MOST_UNSAVED = 1000
 """Of one run's outcomes that stay adoptable until their tasks are saved."""
@@ -54,16 +47,11 @@ class RunCalls(SaverListener):
         self.streams = False
         self.is_detached = False
         """From now on the attempt leaves its calls as they are, and makes no more."""
-        self.cut_short: set[str] = set()
-        """The ids of the tasks that a hand-over stopped, and of the tasks around them."""
+        self.cut_short = CutShort()
         self._client = client
         self._lock = threading.Lock()
         self._open: set[_Handle] = set()
         self._unsaved: dict[_Handle, str] = {}
-        self._last_sound: dict[str, str] = {}
-        """By namespace, the checkpoint from which the step that was cut short began."""
-        self._spoilt_tasks: set[str] = set()
-        """The namespaces of the tasks that a hand-over stopped."""
 
     def make(
         self, job: Job, target: TargetOptions, config: RunnableConfig, more: Sequence[Middleware]
@@ -112,25 +100,6 @@ class RunCalls(SaverListener):
                 del self._unsaved[handle := next(iter(self._unsaved))]
         handle.let_go()
 
-    def note_cut_short(self, namespace: str, config: RunnableConfig) -> None:
-        """A hand-over has raised `GraphDrained` in the task of that namespace."""
-        began_at = config.get("configurable", {}).get(CONFIG_KEY_CHECKPOINT_MAP) or {}
-        with self._lock:
-            self.cut_short.update(part.partition(NS_END)[2] for part in namespace.split(NS_SEP))
-            self._spoilt_tasks.add(namespace)
-            self._last_sound = began_at | self._last_sound
-
-    def before_writes(self, config: RunnableConfig, writes: Writes, task_id: str) -> bool:
-        """A node that catches `GraphDrained`, as `except Exception` does, has wrong writes."""
-        return task_id not in self.cut_short
-
-    def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
-        """Those writes are also in each later checkpoint, and in what the node gives a subgraph."""
-        with self._lock:
-            is_later = id > self._last_sound.get(namespace, id)
-            if is_later or any(task and namespace.startswith(task) for task in self._spoilt_tasks):
-                raise GraphDrained(HAND_OVER)
-
     def after_writes(self, task_id: str) -> None:
         with self._lock:
             saved = [handle for handle, task in self._unsaved.items() if task == task_id]
@@ -153,10 +122,13 @@ class _Call(RemoteCall):
     ) -> None:
         super().__init__(job, target, config, middleware)
         self._calls = calls
-        self._namespace = namespace_in(config)
         key, *aliases = self._adoption_keys()
         self._source = stream.Source(
-            key, stream.node_of(self._namespace), "", stream.source_id(job.key), aliases=aliases
+            key,
+            stream.node_of(namespace_in(config)),
+            "",
+            stream.source_id(job.key),
+            aliases=aliases,
         )
 
     async def receive(self) -> Any:
@@ -164,7 +136,7 @@ class _Call(RemoteCall):
             return await super().receive()
         except GraphDrained:
             if self._calls.is_detached:
-                self._calls.note_cut_short(self._namespace, self._config)
+                self._calls.cut_short.note_call(self._config)
             raise
 
     def _new_handle(self) -> "_Handle":
@@ -218,8 +190,8 @@ class _Handle(CallHandle):
         super().release()
 
     def tell(self, frame: Frame) -> None:
-        # The drain is for this worker's part of the run. The handler is to run on.
-        if not (frame.op == Operation.DRAIN and self.is_detached):
+        # A hand-over drains only the run's local part. Its calls run on, on this worker too.
+        if not (frame.op == Operation.DRAIN and self._calls.is_detached):
             super().tell(frame)
 
     # On the I/O thread.

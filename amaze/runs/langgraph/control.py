@@ -5,8 +5,7 @@ import inspect
 from langgraph.pregel._loop import PregelLoop
 from langgraph.runtime import RunControl
 
-from amaze.runs.langgraph.calls import HAND_OVER, RunCalls
-from amaze.runs.langgraph.saver import namespace_in
+from amaze.runs.langgraph.cut_short import HAND_OVER, CutShort
 
 
 class HandOverControl(RunControl):
@@ -16,9 +15,9 @@ class HandOverControl(RunControl):
     LangGraph reports only the question of a step in which another node asked one.
     """
 
-    def __init__(self, calls: RunCalls) -> None:
+    def __init__(self, cut_short: CutShort) -> None:
         super().__init__()
-        self._calls = calls
+        self._cut_short = cut_short
 
     @property
     def drain_reason(self) -> str | None:
@@ -31,7 +30,5 @@ class HandOverControl(RunControl):
         if reason == HAND_OVER and (frame := inspect.currentframe()) and frame.f_back:
             loop = frame.f_back.f_locals.get("loop")
             if isinstance(loop, PregelLoop) and loop.is_nested and loop.status == "draining":
-                # The subgraph's own namespace lacks its task's id if it has `checkpointer=True`.
-                task = loop.config.get("metadata", {}).get("langgraph_checkpoint_ns")
-                self._calls.note_cut_short(task or namespace_in(loop.config), loop.config)
+                self._cut_short.note_subgraph(loop.config, loop.checkpoint["id"])
         return reason

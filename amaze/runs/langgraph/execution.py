@@ -22,8 +22,9 @@ from amaze.runs.claim import Past, RunClaim
 from amaze.runs.events import Fenced
 from amaze.runs.graphs import Graph
 from amaze.runs.langgraph.breakpoints import state_at_breakpoint
-from amaze.runs.langgraph.calls import HAND_OVER, RunCalls
+from amaze.runs.langgraph.calls import RunCalls
 from amaze.runs.langgraph.control import HandOverControl
+from amaze.runs.langgraph.cut_short import HAND_OVER
 from amaze.runs.langgraph.saver import RunSaver, SaverListener
 from amaze.runs.langgraph.stream import RunStream
 from amaze.runs.langgraph.takeover import Takeover
@@ -46,7 +47,7 @@ class RunExecution(SaverListener):
         self._claim = claim
         self._attempt = attempt
         self._calls = RunCalls(client, claim)
-        self._control = HandOverControl(self._calls)
+        self._control = HandOverControl(self._calls.cut_short)
         self._saver: RunSaver | None = None
         self._recorder: Recorder | None = None
         self._driving: asyncio.Task[Any] | None = None
@@ -78,7 +79,7 @@ class RunExecution(SaverListener):
             raise self._failure
         drained = not driving.cancelled() and isinstance(driving.exception(), GraphDrained)
         is_leaving = self._control.drain_reason == HAND_OVER
-        self.is_handed_over = is_leaving and (drained or bool(self._calls.cut_short))
+        self.is_handed_over = is_leaving and (drained or bool(self._calls.cut_short.tasks))
         return driving.result()
 
     def hand_over(self, own_calls: Collection[str] = ()) -> None:
@@ -128,7 +129,7 @@ class RunExecution(SaverListener):
         takeover = Takeover(graph, job.key, events, past.notes)
         stream = RunStream(graph, options, events, past.notes, takeover.has_stamp, self.fail)
         self._calls.streams = bool(stream.modes)
-        self._saver = RunSaver(events, [self._calls, stream, self, takeover])
+        self._saver = RunSaver(events, [self._calls.cut_short, self._calls, stream, self, takeover])
         callbacks = [*stream.handlers, *self._record(graph, job)]
         given = {k: v for k, v in config["configurable"].items() if k != CONFIG_KEY_RUNTIME}
         thread: RunnableConfig = {"configurable": {"thread_id": given["thread_id"]}}

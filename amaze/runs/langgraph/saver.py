@@ -12,6 +12,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 
 from amaze.driver.checkpoints.saver_view import Saver, view_of
 from amaze.driver.events import run_blocking
+from amaze.handlers.subgraphs import correct_input
 from amaze.runs.events import EventWriter
 
 Writes = Sequence[tuple[str, Any]]
@@ -22,10 +23,12 @@ Reads = dict[tuple[str, str], dict[str | None, CheckpointTuple | None]]
 class SaverListener:
     """The hooks run on any thread. A `namespace` is empty for the root graph."""
 
-    def on_read(self, namespace: str, saved: CheckpointTuple | None) -> CheckpointTuple | None:
+    def on_read(
+        self, config: RunnableConfig, saved: CheckpointTuple | None
+    ) -> CheckpointTuple | None:
         return saved
 
-    def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
+    def before_checkpoint(self, config: RunnableConfig, id: str, metadata: dict[str, Any]) -> None:
         """May add to `metadata`, or raise."""
 
     def after_checkpoint(self, namespace: str, metadata: dict[str, Any]) -> None:
@@ -85,8 +88,8 @@ class RunSaver:
         self, config: RunnableConfig, saved: CheckpointTuple | None
     ) -> CheckpointTuple | None:
         for listener in self._listeners:
-            saved = listener.on_read(namespace_in(config), saved)
-        return saved
+            saved = listener.on_read(config, saved)
+        return correct_input(saved)
 
     async def _put(
         self,
@@ -99,7 +102,7 @@ class RunSaver:
     ) -> Any:
         namespace, metadata = namespace_in(config), dict(metadata)
         for listener in self._listeners:
-            listener.before_checkpoint(namespace, checkpoint["id"], metadata)
+            listener.before_checkpoint(config, checkpoint["id"], metadata)
         saved = await self._write(lambda: put(config, checkpoint, metadata, new_versions), blocking)
         for listener in self._listeners:
             listener.after_checkpoint(namespace, metadata)

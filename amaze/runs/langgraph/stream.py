@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._constants import (
     CONFIG_KEY_CHECKPOINT_NS,
@@ -31,7 +32,7 @@ from amaze.protocol.run import CALLBACKS, RETRY, RunOptions, pack_event
 from amaze.runs.events import EventWriter
 from amaze.runs.graphs import Graph
 from amaze.runs.langgraph.callbacks import CallbackEvents
-from amaze.runs.langgraph.saver import SaverListener
+from amaze.runs.langgraph.saver import SaverListener, namespace_in
 
 _NOTE = "streamed "
 _BREAKPOINT = "breakpoint "
@@ -224,7 +225,10 @@ class RunStream(SaverListener):
         while source.withheld:
             self._events.add(source.withheld.pop(0))
 
-    def on_read(self, namespace: str, saved: CheckpointTuple | None) -> CheckpointTuple | None:
+    def on_read(
+        self, config: RunnableConfig, saved: CheckpointTuple | None
+    ) -> CheckpointTuple | None:
+        namespace = namespace_in(config)
         for handler in self.handlers:
             handler.subgraphs = self._subgraphs
         with self._lock:
@@ -238,7 +242,8 @@ class RunStream(SaverListener):
                 self._resuming[namespace] = self._takes_notes and is_own and not is_fork
         return saved
 
-    def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
+    def before_checkpoint(self, config: RunnableConfig, id: str, metadata: dict[str, Any]) -> None:
+        namespace = namespace_in(config)
         with self._lock:
             if metadata.get("source") == "loop":
                 self._checkpoints[namespace] = id

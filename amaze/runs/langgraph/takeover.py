@@ -26,6 +26,7 @@ from langgraph.pregel._utils import is_xxh3_128_hexdigest
 from langgraph.types import Command
 
 from amaze.driver.checkpoints.saver_view import Saver
+from amaze.handlers.subgraphs import is_from_earlier_step, marked
 from amaze.runs.events import EventWriter
 from amaze.runs.graphs import Graph
 from amaze.runs.langgraph.saver import Reads, SaverListener, Writes, namespace_in
@@ -68,6 +69,8 @@ class Takeover(SaverListener):
         self._awaits_answers = False
         self._read: dict[str, _Task] = {}
         self._hides_questions = False
+        self._own_steps: dict[str, str] = {}
+        """By namespace, the checkpoint of this run's from which a graph has gone on."""
 
     def has_stamp(self, metadata: Any) -> bool:
         return str((metadata or {}).get(STAMP)).startswith(self._key)
@@ -178,7 +181,15 @@ class Takeover(SaverListener):
             code = ErrorCode.GRAPH_RECURSION_LIMIT
             raise GraphRecursionError(create_error_message(message=problem, error_code=code))
 
-    def on_read(self, namespace: str, saved: CheckpointTuple | None) -> CheckpointTuple | None:
+    def on_read(
+        self, config: RunnableConfig, saved: CheckpointTuple | None
+    ) -> CheckpointTuple | None:
+        namespace = namespace_in(config)
+        if saved:
+            if self.has_stamp(saved.metadata):
+                self._own_steps[namespace] = _id_of(saved)
+            if is_from_earlier_step(saved, config, list(self._own_steps.values())):
+                saved = marked(saved, has_begun=False)
         if saved and self._awaits_answers:
             for task_id, task in _tasks(saved).items():
                 self._read.setdefault(_note_for(_id_of(saved), task_id, namespace), task)
@@ -198,7 +209,7 @@ class Takeover(SaverListener):
                 self._events.note({name: json.dumps(before)})
         return True
 
-    def before_checkpoint(self, namespace: str, id: str, metadata: dict[str, Any]) -> None:
+    def before_checkpoint(self, config: RunnableConfig, id: str, metadata: dict[str, Any]) -> None:
         metadata[STAMP] = f"{self._key} {self._last_step} {self._events.last_added_id}"
 
     def after_checkpoint(self, namespace: str, metadata: dict[str, Any]) -> None:

@@ -1,0 +1,169 @@
+"""A handler's subgraph ends as in plain LangGraph though its worker dies, or its call fails."""
+
+import asyncio
+import operator
+import os
+import signal
+import uuid
+from pathlib import Path
+from typing import Annotated, TypedDict
+
+import pytest
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_config
+from langgraph.graph import StateGraph
+
+from amaze import AmazeGraph, WorkerLost, current_call, remote, remote_node
+from amaze.testing import Cluster
+
+
+class State(TypedDict):
+    log: Annotated[list, operator.add]
+
+
+def pass_by(place):
+    """Kills this process if the test has left a file of that name."""
+    if (file := Path(get_config()["configurable"]["folder"], place)).exists():
+        file.unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def recall(state):
+    pass_by("inside")
+    return {"log": ["recalled"]}
+
+
+def recalling(checkpointer=None):
+    return StateGraph(State).add_node(recall).set_entry_point("recall").compile(checkpointer)
+
+
+forgetful, memory = recalling(), recalling(checkpointer=True)
+
+
+@remote_node("subgraphs")
+def remember(state):
+    pass_by("before")
+    log = memory.invoke({"log": ["asked"]})["log"]
+    pass_by("after")
+    return {"log": [log]}
+
+
+def remember_again(state):
+    pass_by(f"round {len(state['log'])}")
+    return remember(state)
+
+
+remember_twice = (
+    StateGraph(State)
+    .add_node(remember_again)
+    .set_entry_point("remember_again")
+    .add_conditional_edges(
+        "remember_again", lambda state: "remember_again" if len(state["log"]) < 2 else []
+    )
+    .compile()
+)
+
+
+@remote_node("subgraphs")
+def in_any_order(state):
+    """Its second attempt reaches the subgraphs in another order, as parallel calls may."""
+    names = sorted("ab", reverse=current_call().attempt > 1)
+    logs = {name: forgetful.invoke({"log": [name]})["log"] for name in names}
+    pass_by("after")
+    return {"log": [logs]}
+
+
+PROXIES = {
+    target: remote(target, graph_id="subgraphs", name=f"target_{number}")
+    for number, target in enumerate([remember, memory, forgetful, remember_twice])
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster():
+    with Cluster() as cluster, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AMAZE_BROKER_URL", cluster.url)
+        cluster.start_worker(__name__, pool="prefork", concurrency=2)
+        yield
+
+
+@pytest.fixture
+def config(tmp_path):
+    # LangGraph hands its checkpointer a copy of the config if the thread's id is no string.
+    return {"configurable": {"thread_id": uuid.uuid4(), "folder": str(tmp_path)}}
+
+
+@pytest.fixture(params=["sync", "async"])
+def run(request, config):
+    def run(graph, input):
+        if request.param == "sync":
+            return graph.invoke(input, config, durability="sync")
+        return asyncio.run(graph.ainvoke(input, config, durability="sync"))
+
+    return run
+
+
+@pytest.fixture
+def kill_at(tmp_path):
+    yield lambda place: (tmp_path / place).touch()
+    assert not list(tmp_path.iterdir()), "No worker died."
+
+
+def graph_of(action):
+    return StateGraph(State).add_node("n", action).set_entry_point("n").compile(InMemorySaver())
+
+
+def graph_of_remote(handler):
+    builder = AmazeGraph(State, graph_id="subgraphs").remote_node(handler.__name__, handler)
+    return builder.set_entry_point(handler.__name__).compile(InMemorySaver())
+
+
+@pytest.mark.parametrize(
+    ("target", "place"),
+    [(remember, "before"), (remember, "after"), (memory, "inside"), (forgetful, "inside")],
+    ids=["before", "after", "inside", "inside one without a memory"],
+)
+def test_call_through_remote_goes_on_with_its_subgraph(run, kill_at, target, place):
+    local, far = graph_of(target), graph_of(PROXIES[target])
+    wanted = [run(local, {"log": ["asked"]}) for _ in range(2)]
+    first = run(far, {"log": ["asked"]})
+    kill_at(place)
+    assert [first, run(far, {"log": ["asked"]})] == wanted
+
+
+def test_subgraph_that_the_lost_attempt_had_finished_takes_its_next_input(run, kill_at):
+    wanted = run(graph_of(remember_twice), {"log": []})
+    kill_at("round 1")
+    assert run(graph_of(PROXIES[remember_twice]), {"log": []}) == wanted
+
+
+def test_node_that_had_not_reached_its_subgraph_gives_it_the_input(run, kill_at):
+    graph = graph_of_remote(remember)
+    run(graph, {"log": []})
+    kill_at("before")
+    assert run(graph, {"log": []})["log"][-1] == ["asked", "recalled"] * 2
+
+
+@pytest.mark.parametrize("place", ["inside", "after"])
+def test_node_that_would_lose_its_subgraphs_memory_fails_and_can_be_resumed(run, kill_at, place):
+    graph = graph_of_remote(remember)
+    run(graph, {"log": []})
+    kill_at(place)
+    with pytest.raises(WorkerLost, match=r"checkpointer=True.*invoke\(None, config\)"):
+        run(graph, {"log": []})
+    assert run(graph, None)["log"][-1] == ["asked", "recalled"] * 2
+
+
+def test_nodes_subgraphs_never_get_each_others_results(run, kill_at):
+    kill_at("after")
+    logs = {"a": ["a", "recalled"], "b": ["b", "recalled"]}
+    assert run(graph_of_remote(in_any_order), {"log": []}) == {"log": [logs]}
+
+
+def test_replay_gives_a_subgraph_its_input_once(run, config, kill_at):
+    graph = graph_of(PROXIES[forgetful])
+    wanted = run(graph, {"log": ["asked"]})
+    start = next(each for each in graph.get_state_history(config) if each.next == ("n",))
+    config["configurable"] |= start.config["configurable"]
+    kill_at("inside")
+    assert run(graph, None) == wanted
