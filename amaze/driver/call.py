@@ -228,7 +228,7 @@ class RemoteCall:
                 case Orphan():
                     self._publish(handle)
                 case Adopted():
-                    self.dispatcher.context.is_adopted = True
+                    self.dispatcher.context.subgraphs.note_adoption()
                     for middleware in self._middleware:
                         middleware.on_adoption(handle)
             if self._deadline:

@@ -11,6 +11,7 @@ from typing import Annotated, TypedDict
 import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.config import get_config
+from langgraph.func import entrypoint, task
 from langgraph.graph import StateGraph
 
 from amaze import AmazeGraph, WorkerLost, current_call, remote, remote_node
@@ -73,9 +74,23 @@ def in_any_order(state):
     return {"log": [logs]}
 
 
+@remote_node("subgraphs")
+def only_look(state, config):
+    log = memory.get_state(config).values.get("log")
+    if log is None:
+        memory.invoke({"log": []})
+    pass_by("after")
+    return {"log": [log]}
+
+
+def ask(question: str):
+    pass_by(question)
+    return memory.invoke({"log": [question]})["log"]
+
+
 PROXIES = {
     target: remote(target, graph_id="subgraphs", name=f"target_{number}")
-    for number, target in enumerate([remember, memory, forgetful, remember_twice])
+    for number, target in enumerate([remember, memory, forgetful, remember_twice, ask])
 }
 
 
@@ -152,6 +167,30 @@ def test_node_that_would_lose_its_subgraphs_memory_fails_and_can_be_resumed(run,
     with pytest.raises(WorkerLost, match=r"checkpointer=True.*invoke\(None, config\)"):
         run(graph, {"log": []})
     assert run(graph, None)["log"][-1] == ["asked", "recalled"] * 2
+
+
+def test_node_that_only_looks_at_a_memory_is_taken_over(run, kill_at):
+    graph = graph_of_remote(only_look)
+    run(graph, {"log": []})
+    kill_at("after")
+    assert run(graph, {"log": []})["log"][-1] == ["recalled"]
+
+
+def test_subgraph_never_repeats_its_answer_to_another_task_of_the_step(config, kill_at):
+    def asking_twice(ask):
+        @task
+        def asking(question):
+            return ask(question)
+
+        @entrypoint(checkpointer=InMemorySaver())
+        def flow(questions):
+            return [asking(each).result() for each in questions]
+
+        return flow.invoke(["first", "second"], config, durability="sync")
+
+    wanted = asking_twice(ask)
+    kill_at("second")
+    assert asking_twice(PROXIES[ask]) == wanted
 
 
 def test_nodes_subgraphs_never_get_each_others_results(run, kill_at):

@@ -50,7 +50,6 @@ class DriverContext:
         self._unrecorded: dict[int, Any] = {} if earlier is None else earlier._unrecorded
         """By attempt, a resume value that it took, until something durable shows that."""
         self._attempt: int = 0 if earlier is None else earlier._attempt + 1
-        self.is_adopted = False
         self.subgraphs: Subgraphs = Subgraphs(config, earlier.subgraphs if earlier else None)
         self._sources: dict[str, tuple[str, Any, Any]] = {}
         self._forwarders: dict[tuple[CallbackKind, int], ChunkForwarder] = {}
@@ -117,10 +116,7 @@ class DriverContext:
         return answer
 
     def subgraph(self) -> None:
-        # An adopted call's count would lack the first ones. Its next attempt would then start
-        # halfway, and take one subgraph's checkpoints for another's.
-        if not self.is_adopted:
-            self.scratchpad.subgraph_counter()
+        self.subgraphs.count(self.scratchpad)
 
     def number(self, counter: str, position: int) -> int | None:
         return self.caller.turn.number(counter, position) if self.caller.turn else None

@@ -94,7 +94,7 @@ class _MemoryGuard(Middleware):
     """A node's next attempt runs its subgraphs in new namespaces, where they have no history."""
 
     def before_takeover(self, call: RemoteCall) -> None:
-        if call.dispatcher.context.subgraphs.have_read_memory:
+        if call.dispatcher.context.subgraphs.would_lose_memory:
             raise WorkerLost(
                 f"A worker of {call.queue} was lost, and a second attempt would run the node's "
                 "subgraph with checkpointer=True without its earlier turns. If that subgraph has "

@@ -7,6 +7,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.constants import START
 from langgraph.types import Command, Send, StateSnapshot
 
+from amaze.driver.langgraph.graphs import has_breakpoints
 from amaze.protocol.run import RunOptions
 from amaze.runs.graphs import Graph
 
@@ -40,8 +41,7 @@ async def state_at_breakpoint(
 
     own_before, own_after = _breakpoints(graph)
     before, after = options.interrupt_before or own_before, options.interrupt_after or own_after
-    subgraphs = (child for _, child in graph.get_subgraphs(recurse=True))
-    if not (before or after or any(any(_breakpoints(child)) for child in subgraphs)):
+    if not (before or after or has_breakpoints(graph)):
         return None
     state = await graph.aget_state(config, subgraphs=True)
     return state if await has_stopped(graph, state, before, after) else None

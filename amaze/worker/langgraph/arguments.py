@@ -9,11 +9,7 @@ from langchain_core.callbacks import (
     CallbackManager,
     CallbackManagerForToolRun,
 )
-from langgraph._internal._constants import (
-    CONFIG_KEY_RESUMING,
-    CONFIG_KEY_RUNTIME,
-    CONFIG_KEY_TASK_ID,
-)
+from langgraph._internal._constants import CONFIG_KEY_RUNTIME
 from langgraph.prebuilt import ToolRuntime
 from langgraph.pregel._tools import _tool_call_writer
 
@@ -75,11 +71,10 @@ def _config(configurable: Any, about: dict[str, Any], base: Any, on_loop: bool) 
     config = dict(about["options"])
     for part, own in (("configurable", configurable), ("metadata", about["metadata"])):
         if own is not None:
-            theirs, shared = base[part], about["shared"][part]
-            if CONFIG_KEY_TASK_ID in shared:
-                # A takeover adds this to the task's config, or a subgraph would repeat its input.
-                shared = [*shared, CONFIG_KEY_RESUMING]
-            config[part] = {key: theirs[key] for key in shared if key in theirs} | own
+            theirs = base[part]
+            config[part] = {
+                key: theirs[key] for key in about["shared"][part] if key in theirs
+            } | own
     if "callbacks" in about:
         config["callbacks"] = _callbacks(about["callbacks"], base["callbacks"], on_loop)
     return config
