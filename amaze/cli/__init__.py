@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from amaze import env_file
+from amaze.cli import interrupts
 from amaze.cli.broker import broker
 from amaze.cli.compile import compile_spec
 from amaze.cli.dashboard import dashboard
@@ -23,7 +24,8 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         env_file.load()
         try:
-            return super().invoke(ctx)
+            with interrupts.never_lost():
+                return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception as error:
